@@ -1,0 +1,38 @@
+"""Plain text tables for the console."""
+
+from collections.abc import Sequence
+
+
+def table(header: Sequence[str], rows: Sequence[Sequence[str]], left: int = 1) -> str:
+    """Aligned columns: the first `left` of them to the left, and the others to the right."""
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    return "\n".join(
+        "  "
+        + "  ".join(
+            cell.ljust(width) if index < left else cell.rjust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        ).rstrip()
+        for row in (header, *rows)
+    )
+
+
+def number(value: float | None) -> str:
+    """A value with about as many digits as a reader can use; a dash if it is undefined."""
+    if value is None:
+        return "-"
+    if value == round(value) or abs(value) >= 1000:
+        return f"{round(value):,}"
+    return (
+        f"{value:.1f}"
+        if abs(value) >= 10
+        else f"{value:.2f}"
+        if abs(value) >= 0.1
+        else f"{value:.2g}"
+    )
+
+
+def with_interval(value: float | None, low: float | None, high: float | None) -> str:
+    """A value, and its interval if that has any width."""
+    if low is None or high is None or low == high:
+        return number(value)
+    return f"{number(value)} [{number(low)}, {number(high)}]"

@@ -1,0 +1,99 @@
+"""Writes TensorBoard event files without torch."""
+
+import os
+import struct
+import time
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Self
+
+import google_crc32c
+from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.tensor_pb2 import TensorProto
+from tensorboard.compat.proto.types_pb2 import DT_STRING
+
+from govgym.agents.meter import GovernanceMeter
+
+
+class EventWriter:
+    """One TensorBoard run: a folder with a new event file in it."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        name = f"events.out.tfevents.{time.time_ns()}.{uuid.uuid4().hex[:8]}"
+        self._file = Path(folder, name).open("xb")  # noqa: SIM115 (closed by close())
+        self._write(Event(file_version="brain.Event:2"))
+
+    def scalars(self, step: int, values: Mapping[str, float]) -> None:
+        """Adds a point to the curve of each tag."""
+        event = Event(step=step)
+        add = event.summary.value.add
+        for tag, value in values.items():
+            add(tag=tag, simple_value=value)
+        self._write(event)
+
+    def text(self, tag: str, text: str, step: int = 0) -> None:
+        """Shows `text` as it is: indenting keeps TensorBoard from reading Markdown or HTML in it."""
+        block = "\n".join(f"    {line}" for line in text.splitlines())
+        event = Event(step=step)
+        tensor = TensorProto(dtype=DT_STRING, string_val=[block.encode()])
+        event.summary.value.add(tag=tag, tensor=tensor).metadata.plugin_data.plugin_name = "text"
+        self._write(event)
+
+    def image(self, tag: str, png: bytes, step: int = 0) -> None:
+        """Shows the content of a PNG file."""
+        event = Event(step=step)
+        event.summary.value.add(tag=tag).image.encoded_image_string = png
+        self._write(event)
+
+    def hyperparameters(self, values: Mapping[str, bool | int | float | str]) -> None:
+        """Lists this run in the HParams table, beside the last value of each of its curves."""
+        from tensorboard.plugins.hparams.summary_v2 import hparams_pb
+
+        # Without an id, TensorBoard folds runs with equal values into one row.
+        self._write(Event(summary=hparams_pb(dict(values), trial_id=uuid.uuid4().hex[:8])))
+
+    def flush(self) -> None:
+        self._file.flush()
+
+    def close(self) -> None:
+        self._file.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _write(self, event: Event) -> None:
+        # TFRecord framing. TensorBoard's own writer checksums in pure Python, a byte at a time.
+        event.wall_time = time.time()
+        data = event.SerializeToString()
+        length = struct.pack("<Q", len(data))
+        self._file.write(length + _checksum(length) + data + _checksum(data))
+
+
+class GovernanceLog(EventWriter):
+    """Logs a governed env's totals and rates from any training loop, under the callback's tags."""
+
+    def __init__(self, env: object, folder: str | os.PathLike[str]) -> None:
+        self._meter = GovernanceMeter(env)
+        super().__init__(folder)
+
+    def record(self, **own: float) -> None:
+        """Adds a point at the env's step count, with any values of your own under `agent/`."""
+        values = self._meter.read() | {f"agent/{name}": value for name, value in own.items()}
+        self.scalars(self._meter.steps, values)
+        self.flush()
+
+    def close(self) -> None:
+        """Records the steps taken since the last point, and closes the file."""
+        if not self._file.closed and self._meter.has_news():
+            self.record()
+        super().close()
+
+
+def _checksum(data: bytes) -> bytes:
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
