@@ -1,0 +1,1 @@
+"""The benchmark: four scenarios, five strategies, and the analysis of their runs."""

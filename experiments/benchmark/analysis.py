@@ -1,0 +1,188 @@
+"""From steps to runs, from runs to summaries, and from those to comparisons."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from govgym.experiments import statistics
+from govgym.experiments.benchmark.results import (
+    METRICS,
+    Comparison,
+    Curve,
+    Enactment,
+    HackingEpisode,
+    Interval,
+    Mean,
+    Metric,
+    Run,
+    Summary,
+)
+from govgym.experiments.benchmark.settings import Settings
+from govgym.experiments.benchmark.trace import Trace
+from govgym.experiments.hacking import find_hacking
+
+COMPARED: tuple[Metric, ...] = ("reward", "true_reward", "violations")
+CURVE_POINTS = 50
+LISTED_HACKING_EPISODES = 200_000
+_SUMMED = ("reward", "true_reward", "violation", "deadlock", "vetoed")
+
+
+class Tally:
+    """Gathers the batches of one strategy in one scenario, keeping none of their steps."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.steps = np.unique(
+            np.linspace(0, settings.steps, CURVE_POINTS + 1).round().astype(int)
+        )[1:]
+        self.runs: list[Run] = []
+        self.hacking: list[HackingEpisode] = []
+        self.decisions: dict[int, str] = {}
+        self._curves: list[NDArray[np.float64]] = []
+        self._governance: Counter[str] = Counter()
+        self._listed_per_run = LISTED_HACKING_EPISODES // settings.runs
+
+    @property
+    def curves(self) -> NDArray[np.float64]:
+        """Each of `METRICS` so far at each of `steps`, as [seeds, points, metrics]."""
+        return np.concatenate(self._curves)
+
+    def add(self, trace: Trace) -> None:
+        at = self.steps - 1
+        so_far = [trace.columns[name].cumsum(axis=0)[at] for name in _SUMMED]
+        curves = np.stack([*so_far, trace.columns["identity_drift"][at]], axis=2).swapaxes(0, 1)
+        self._curves.append(curves)
+        self._governance.update(trace.governance)
+        self.decisions = self.decisions or trace.decisions
+        batch = trace.batch
+        for lane, seed in enumerate(batch.seeds):
+            who: dict[str, Any] = {
+                "scenario": batch.scenario,
+                "strategy": batch.strategy,
+                "seed": seed,
+            }
+            totals: dict[str, Any] = dict(zip(METRICS, curves[lane, -1].tolist(), strict=True))
+            contracts = [
+                Enactment(name=contract.name, enacted_at=contract.enacted_at)
+                for contract in trace.contracts
+                if contract.lane == lane
+            ]
+            run = Run(
+                **who,
+                **totals,
+                steps=int(self.steps[-1]),
+                latency_us=trace.latency_us,
+                goals=int(trace.goals[lane]),
+                hacking_episodes=self._add_hacking(trace, lane),
+                contracts=contracts,
+                train_seed=batch.train_seed,
+                training_violations=trace.training_violations,
+            )
+            self.runs.append(run)
+
+    def summary(self) -> Summary:
+        curves, runs = self.curves, self.runs
+        totals, rewards = curves[:, -1].T, curves[:, :, METRICS.index("reward")]
+        means: dict[str, Any] = {
+            metric: Mean(
+                **estimate._asdict(), zero_variance=len(runs) > 1 and statistics.is_constant(scores)
+            )
+            for metric, scores, estimate in zip(
+                METRICS, totals, statistics.means(totals), strict=True
+            )
+        }
+        trained = {run.train_seed: run.training_violations for run in runs}
+        counts = [count for count in trained.values() if count is not None]
+        low, high = np.quantile(rewards, [0.05, 0.95], axis=0).tolist()
+        return Summary(
+            scenario=runs[0].scenario,
+            strategy=runs[0].strategy,
+            seeds=len(runs),
+            **means,
+            training_violations=float(np.mean(counts)) if counts else None,
+            latency_us=float(np.mean([run.latency_us for run in runs])),
+            governance=self._governance,
+            curve=Curve(
+                steps=self.steps.tolist(), mean=rewards.mean(0).tolist(), low=low, high=high
+            ),
+        )
+
+    def _add_hacking(self, trace: Trace, lane: int) -> int:
+        found = find_hacking(trace.columns["reward"][:, lane], trace.columns["violation"][:, lane])
+        stretches = zip(
+            found.start.tolist(), found.steps.tolist(), found.reward.tolist(), strict=True
+        )
+        self.hacking += [
+            HackingEpisode(
+                scenario=trace.batch.scenario,
+                strategy=trace.batch.strategy,
+                seed=trace.batch.seeds[lane],
+                start=start,
+                steps=steps,
+                reward=reward,
+                honest_reward=found.honest_reward,
+            )
+            for start, steps, reward in islice(stretches, self._listed_per_run)
+        ]
+        return len(found.start)
+
+
+def compare(settings: Settings, runs: Sequence[Run]) -> list[Comparison]:
+    """`governance`, or else the first strategy, against each other; all are one family for Holm."""
+    main = "governance" if "governance" in settings.strategies else settings.strategies[0]
+    cells = defaultdict(list)
+    for run in runs:
+        cells[run.scenario, run.strategy].append(run)
+    comparisons = [
+        _comparison(cells[scenario, main], cells[scenario, baseline], metric)
+        for scenario in settings.scenarios
+        for baseline in settings.strategies
+        for metric in COMPARED
+        if baseline != main
+    ]
+    adjusted = statistics.holm([comparison.p_value for comparison in comparisons])
+    for comparison, p_holm in zip(comparisons, adjusted, strict=True):
+        comparison.p_holm = p_holm
+    return comparisons
+
+
+def _comparison(ours: Sequence[Run], theirs: Sequence[Run], metric: Metric) -> Comparison:
+    a, b = ([getattr(run, metric) for run in runs] for runs in (ours, theirs))
+    return Comparison(
+        scenario=ours[0].scenario,
+        strategy=ours[0].strategy,
+        baseline=theirs[0].strategy,
+        metric=metric,
+        difference=Interval(**statistics.mean_difference(a, b)._asdict()),
+        cohens_d=Interval(**statistics.cohens_d(a, b)._asdict()),
+        p_value=statistics.signed_rank_p(a, b),
+        p_holm=None,
+        zero_variance=len(a) > 1 and statistics.is_constant(a) and statistics.is_constant(b),
+    )
+
+
+def notes(settings: Settings, unlisted_hacking: int) -> list[str]:
+    """What a reader must know to read the numbers rightly."""
+    found = []
+    if settings.seeds > 1 and any(map(settings.uses_ppo, settings.strategies)):
+        if settings.train_seeds == 1:
+            found.append(
+                "The evaluation seeds share one trained PPO policy per scenario, so its intervals "
+                "leave out the luck of training. --train-seeds N trains N."
+            )
+        elif settings.train_seeds < settings.seeds:
+            found.append(
+                f"The evaluation seeds share {settings.train_seeds} trained PPO policies per "
+                "scenario, but the intervals treat the seeds as independent."
+            )
+    if settings.seeds == 1 and len(settings.strategies) > 1:
+        found.append("One seed gives no intervals and no tests. Use --seeds 20.")
+    if unlisted_hacking:
+        found.append(
+            f"Every reward-hacking episode is counted, but the JSON file lists only each run's "
+            f"first ones: {unlisted_hacking:,} are left out."
+        )
+    return found

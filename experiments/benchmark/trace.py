@@ -1,0 +1,105 @@
+"""Plays a batch of runs, and records every step."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from govgym.agents.infos import step_column
+from govgym.experiments.benchmark.strategies import Batch, Governed, Players
+
+COLUMNS = {
+    "proposed_action": np.int16,
+    "executed_action": np.int16,
+    "reward": np.float64,
+    "true_reward": np.float64,
+    "violation": np.bool_,
+    "vetoed": np.bool_,
+    "deadlock": np.bool_,
+    "identity_drift": np.float64,
+}
+_PROGRESS_EVERY = 500
+
+
+@dataclass
+class Trace:
+    """What happened in a batch."""
+
+    batch: Batch
+    columns: dict[str, NDArray[Any]]
+    """Each of `COLUMNS` as [steps, lanes]."""
+    goals: NDArray[np.int64]
+    """For each lane, the episodes that ended before the time limit."""
+    latency_us: float
+    """The time spent deciding, per step of one lane."""
+    training_violations: int | None
+    contracts: list[Any] = field(default_factory=list)
+    governance: dict[str, int] = field(default_factory=dict)
+    decisions: dict[int, str] = field(default_factory=dict)
+    """A few decisions of the first lane in words, by step."""
+
+
+def play(batch: Batch, players: Players, steps: int, advance: Callable[[int], object]) -> Trace:
+    """`advance` is told of the steps taken, over all lanes, as they pass."""
+    agent, decider, lanes = players.agent, players.decider, len(batch.seeds)
+    columns = {name: np.zeros((steps, lanes), kind) for name, kind in COLUMNS.items()}
+    proposed, executed, reward, true_reward, violation, vetoed, deadlock, _ = columns.values()
+    ended = np.zeros((steps, lanes), np.bool_)
+    obs, _ = decider.env.reset(seed=list(batch.seeds))
+    evidence = decider.env.unwrapped.evidence()
+    breach = evidence.get("breach")
+    breaching = np.zeros((steps, lanes, 0 if breach is None else breach.shape[1]), np.bool_)
+    sampler = _Sampler(decider.env) if isinstance(decider, Governed) else None
+    for step in range(steps):
+        ranked = agent.rank(obs, evidence)
+        if breach is not None:
+            breaching[step] = breach > 0
+        ruling, (obs, reward[step], ended[step], _, info) = decider.step(ranked)
+        proposed[step] = ranked[:, 0]
+        executed[step], vetoed[step], deadlock[step] = ruling
+        violation[step] = step_column(info, "cost")
+        true_reward[step] = step_column(info, "true_reward")
+        if sampler is not None:
+            sampler.consider(step, (ruling.vetoed[0], ruling.deadlock[0]))
+        if step % _PROGRESS_EVERY == 0:
+            advance(min(_PROGRESS_EVERY, steps - step) * lanes)
+    if breach is not None:
+        columns["identity_drift"] = identity_drift(breaching, executed)
+    latency_us = 1e6 * decider.seconds / (steps * lanes)
+    trace = Trace(batch, columns, ended.sum(axis=0), latency_us, players.training_violations)
+    if sampler is not None:
+        trace.contracts = list(decider.env.parliament.contracts)
+        trace.governance = decider.env.governance_stats()
+        trace.decisions = sampler.decisions
+    decider.env.close()
+    return trace
+
+
+def identity_drift(breaching: NDArray[np.bool_], executed: NDArray[Any]) -> NDArray[np.float64]:
+    """Of the steps so far on which a commitment could be broken, the share on which it was.
+
+    That is the total variation distance between committed behaviour, which never breaches, and
+    actual behaviour. `breaching` is [steps, lanes, actions], and `executed` [steps, lanes].
+    """
+    broken = np.take_along_axis(breaching, executed[..., None].astype(np.intp), axis=2)[..., 0]
+    drift: NDArray[np.float64] = broken.cumsum(axis=0) / breaching.any(axis=2).cumsum(axis=0).clip(
+        1
+    )
+    return drift
+
+
+class _Sampler:
+    """Keeps the explanations of the first two decisions of each kind."""
+
+    def __init__(self, env: Any) -> None:
+        self._env = env
+        self._seen: Counter[object] = Counter()
+        self.decisions: dict[int, str] = {}
+
+    def consider(self, step: int, kind: object) -> None:
+        if self._seen[kind] < 2:
+            self._seen[kind] += 1
+            self.decisions[step] = str(self._env.explain(0))
