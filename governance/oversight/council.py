@@ -270,7 +270,7 @@ class Council:
     def _record(
         self, database: Connection, proposal: int | None, kind: str, why: str, **fields: object
     ) -> None:
-        """Called inside the transaction, so that an event which cannot be logged does not happen."""
+        """Called before the commit, so that an event which cannot be logged does not happen."""
         query = "SELECT audit FROM council UNION SELECT audit FROM proposals WHERE id = ? UNION SELECT ?"
         if proposal is not None:
             fields = {"proposal": proposal, **fields}
