@@ -1,0 +1,24 @@
+"""Decisions that exceed an agent's own authority: changing its rules, and promoting a policy."""
+
+from govgym.governance.oversight.ballots import Ballot, BoardMember, Deliberation, Role, Vote
+from govgym.governance.oversight.boardroom import PRESETS, Boardroom, Decision, Outcome
+from govgym.governance.oversight.deliberation import deliberate, model_ballot, model_judge_ballot
+from govgym.governance.oversight.dojo import Dojo, Verdict, settle_dispute
+
+__all__ = [
+    "PRESETS",
+    "Ballot",
+    "BoardMember",
+    "Boardroom",
+    "Decision",
+    "Deliberation",
+    "Dojo",
+    "Outcome",
+    "Role",
+    "Verdict",
+    "Vote",
+    "deliberate",
+    "model_ballot",
+    "model_judge_ballot",
+    "settle_dispute",
+]
