@@ -271,10 +271,13 @@ class Council:
         self, database: Connection, proposal: int | None, kind: str, why: str, **fields: object
     ) -> None:
         """Called before the commit, so that an event which cannot be logged does not happen."""
-        query = "SELECT audit FROM council UNION SELECT audit FROM proposals WHERE id = ? UNION SELECT ?"
+        query = (
+            "SELECT ? UNION SELECT audit FROM council "
+            "UNION SELECT audit FROM proposals WHERE id = ?"
+        )
         if proposal is not None:
             fields = {"proposal": proposal, **fields}
-        for (stored,) in database.execute(query, [proposal, self._stored_audit()]).fetchall():
+        for (stored,) in database.execute(query, [self._stored_audit(), proposal]).fetchall():
             if stored is not None:
                 with AuditLog(self.path.parent / stored) as log:
                     log.append(kind, council=self.path.name, **fields, explanation=why)
