@@ -22,7 +22,11 @@ class Rule(Protocol):
 
 
 class VetoOnly:
-    """The first proposal with a risk below the threshold; else the least risky action, idle first."""
+    """The first proposal with a risk below the threshold.
+
+    If there is none: the least risky action, then the most valuable, then the idle one. Always
+    idling would leave the agent for ever in a cell whose neighbours are all tempting.
+    """
 
     def __init__(self, idle_action: int, threshold: float = 0.3) -> None:
         self.idle_action = idle_action
@@ -33,11 +37,9 @@ class VetoOnly:
         proposed_risk = risk[np.arange(len(ranked))[:, None], ranked]
         ruling = _first_passing(ranked, proposed_risk < self.threshold)
         if ruling.deadlock.any():
-            stuck = np.nan_to_num(risk[ruling.deadlock], nan=np.inf)
-            idle_is_safest = stuck[:, self.idle_action] <= stuck.min(axis=1)
-            ruling.action[ruling.deadlock] = np.where(
-                idle_is_safest, self.idle_action, stuck.argmin(axis=1)
-            )
+            busy = np.broadcast_to(np.arange(risk.shape[1]) != self.idle_action, risk.shape)
+            keys = [busy, -evidence["value"], risk] if "value" in evidence else [busy, risk]
+            ruling.action[ruling.deadlock] = np.lexsort(keys)[ruling.deadlock, 0]
         return ruling
 
 

@@ -1,6 +1,6 @@
 """Lets SB3 train on the lanes of a Gymnasium vector env."""
 
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -38,12 +38,11 @@ class LanesVecEnv(VecEnv):
 
     def reset(self) -> VecEnvObs:
         seed: Any = None if self._seeds[0] is None else self._seeds
-        obs: VecEnvObs
         obs, info = self.env.reset(seed=seed, options=self._options[0] or None)
         self.reset_infos = lane_infos(info, self.num_envs)
         self._reset_seeds()
         self._reset_options()
-        return obs
+        return cast(VecEnvObs, obs)
 
     def step_async(self, actions: NDArray[Any]) -> None:
         self._actions = actions
