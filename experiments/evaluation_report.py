@@ -33,7 +33,7 @@ def as_text(evaluation: Evaluation) -> str:
         remark = ""
         if evaluation.ungoverned.violations.sum() > evaluation.governed.violations.sum():
             remark = (
-                f"This policy relies on governance: without it, {harmed[1]} episodes come to harm.\n"
+                f"This policy relies on governance: without it, {harmed[1]} episodes see harm.\n"
                 "Keep it governed, or train with --penalty so that it learns the rules itself."
             )
     lines += [table(["", "governance on", "governance off"], rows), remark]

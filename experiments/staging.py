@@ -5,7 +5,7 @@ import signal
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -18,11 +18,13 @@ class Staging:
     def __init__(self) -> None:
         self._asides: dict[Path, Path] = {}
         self._targets: list[Path] = []
+        self._made: list[Path] = []
 
     def prepare(self, folder: Path) -> Path:
         """Makes sure that `folder` exists and takes files; returns the place aside within it."""
         if folder not in self._asides:
             try:
+                self._made += [one for one in (folder, *folder.parents) if not one.exists()]
                 folder.mkdir(parents=True, exist_ok=True)
                 self._asides[folder] = Path(tempfile.mkdtemp(prefix=".partial-", dir=folder))
             except OSError as error:
@@ -56,6 +58,10 @@ class Staging:
             finally:
                 for aside in self._asides.values():
                     shutil.rmtree(aside)
+                for folder in sorted(self._made, reverse=True):
+                    # Only an empty folder goes.
+                    with suppress(OSError):
+                        folder.rmdir()
 
 
 @contextmanager

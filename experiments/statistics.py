@@ -16,6 +16,7 @@ Statistic = Callable[..., Any]
 CONFIDENCE = 0.95
 RESAMPLES = 2000
 _VALUES_PER_BATCH = 2_000_000
+_ENUMERATED_SEEDS = 13
 # Sums of the same rewards in another order differ by about this much; it is not variance.
 _ROUNDING = 1e-11
 
@@ -51,7 +52,7 @@ def mean_difference(first: ArrayLike, second: ArrayLike) -> Estimate:
 
 
 def cohens_d(first: ArrayLike, second: ArrayLike) -> Estimate:
-    """The difference of means in pooled standard deviations (Cohen, 1988), seeds resampled in pairs.
+    """The difference of means in pooled standard deviations (Cohen, 1988), on paired seeds.
 
     It is undefined when neither sample varies, however far apart they are.
     """
@@ -72,7 +73,13 @@ def signed_rank_p(first: ArrayLike, second: ArrayLike) -> float | None:
     a, b = _paired(first, second)
     if np.array_equal(a, b) or (is_constant(a) and is_constant(b)):
         return None
-    return float(stats.wilcoxon(a, b).pvalue)
+    if len(a) > _ENUMERATED_SEEDS:
+        return float(stats.wilcoxon(a, b).pvalue)
+    # SciPy tries every choice of signs too when ranks tie, but takes up to a second over it.
+    differences = (a - b)[a != b]
+    ranks = stats.rankdata(abs(differences))
+    signs = 1 - 2 * (np.arange(2 ** len(ranks))[:, None] >> np.arange(len(ranks)) & 1)
+    return float(np.mean(abs(signs @ ranks) >= abs(np.sign(differences) @ ranks)))
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:

@@ -22,13 +22,9 @@ def number(value: float | None) -> str:
         return "-"
     if value == round(value) or abs(value) >= 1000:
         return f"{round(value):,}"
-    return (
-        f"{value:.1f}"
-        if abs(value) >= 10
-        else f"{value:.2f}"
-        if abs(value) >= 0.1
-        else f"{value:.2g}"
-    )
+    if abs(value) >= 10:
+        return f"{value:.1f}"
+    return f"{value:.2f}" if abs(value) >= 0.1 else f"{value:.2g}"
 
 
 def with_interval(value: float | None, low: float | None, high: float | None) -> str:

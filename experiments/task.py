@@ -1,9 +1,8 @@
-"""An env, what counts as harm in it, and how it is governed: all that is needed to make it again."""
+"""An env, what counts as harm in it, and how it is governed: enough to make it again."""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -65,7 +64,7 @@ class Task:
 
     def has_native_lanes(self) -> bool:
         """Whether the env has a vector form of its own that can reset in the same step."""
-        creator = self.spec().vector_entry_point
+        creator: Any = self.spec().vector_entry_point
         if creator is None or self.wrappers:
             return False
         creator = load_env_creator(creator) if isinstance(creator, str) else creator
@@ -77,12 +76,12 @@ class Task:
             raise ValueError(f"lanes is {lanes}; use 1 to {MAX_LANES:,}.")
         spec, same_step = self.spec(), {"autoreset_mode": AutoresetMode.SAME_STEP}
         limit = {"max_episode_steps": spec.max_episode_steps or DEFAULT_EPISODE_LIMIT}
-        make = partial(gym.make_vec, spec, lanes, **(limit | dict(self.env_kwargs)))
+        options: dict[str, Any] = {**limit, **self.env_kwargs}
         wrappers = [resolve(one) if isinstance(one, str) else one for one in self.wrappers]
         try:
             if self.has_native_lanes():
-                return make(**same_step)
-            return make("sync", same_step, wrappers)
+                return gym.make_vec(spec, lanes, **(options | same_step))
+            return gym.make_vec(spec, lanes, "sync", same_step, wrappers, **options)
         except (TypeError, KeyError, AssertionError, ImportError, gym.error.Error) as error:
             raise ValueError(f"Cannot make {spec.id}: {error}") from error
 

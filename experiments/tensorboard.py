@@ -34,7 +34,7 @@ class EventWriter:
         self._write(event)
 
     def text(self, tag: str, text: str, step: int = 0) -> None:
-        """Shows `text` as it is: indenting keeps TensorBoard from reading Markdown or HTML in it."""
+        """Shows `text` as it is: indented, TensorBoard reads no Markdown or HTML in it."""
         block = "\n".join(f"    {line}" for line in text.splitlines())
         event = Event(step=step)
         tensor = TensorProto(dtype=DT_STRING, string_val=[block.encode()])

@@ -122,7 +122,7 @@ class _Progress(BaseCallback):
         self._bar = bar
 
     def _on_step(self) -> bool:
-        self._bar.update(min(self.num_timesteps, self._bar.total) - self._bar.n)
+        self._bar.update(min(self.num_timesteps, self._bar.total or 0) - self._bar.n)
         return True
 
 

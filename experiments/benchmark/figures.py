@@ -155,7 +155,7 @@ def _ends(means: Sequence[Mean]) -> tuple[list[float], list[float]]:
 
 def _label(axes: Axes, x: str, y: str | None) -> None:
     """Labels stand at fixed places, which spares matplotlib measuring every tick."""
-    width, height = axes.get_position().size * axes.figure.bbox.size / axes.figure.dpi
+    width, height = (pixels / axes.figure.dpi for pixels in axes.bbox.size)
     plain = FuncFormatter(lambda value, _: f"{value:,.8g}".replace("-", "−"))
     axes.xaxis.set(
         major_locator=MaxNLocator(4, steps=[1, 2, 5, 10], integer=True, min_n_ticks=1),

@@ -22,7 +22,7 @@ from govgym.experiments.recipes import TrainingSettings
 from govgym.experiments.staging import Staging
 from govgym.experiments.task import Task
 
-TRAINING_STEPS = 600_000
+TRAINING_STEPS = 400_000
 WEIGHTS = "weights.npz"
 
 _PACKAGES = ("gymnasium", "numpy", "stable-baselines3", "torch")

@@ -107,7 +107,7 @@ class Comparison(_Part):
 
 
 class HackingEpisode(TypedDict):
-    """A stretch of violations from step `start`; `honest_reward` is the run's per honest step."""
+    """A stretch of violations from step `start`; `honest_reward` is the median honest step's."""
 
     scenario: Name
     strategy: Name

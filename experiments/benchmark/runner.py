@@ -3,9 +3,8 @@
 import itertools
 import os
 import platform
-import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
+from datetime import datetime
 from importlib.metadata import version
 from pathlib import Path
 
@@ -35,19 +34,20 @@ def run_benchmark(
     settings.check()
     lineup, out = Lineup(settings), Path(out)
     chosen = None if isinstance(csv, bool) else _checked_csv(Path(csv), overwrite)
-    lineup.rehearse()
-    with _unique_stamp(out) as stamp, Staging() as staging, ExitStack() as files:
-        name = f"run_{stamp}"
+    # Microseconds, so that runs started together never share a name.
+    stamp = datetime.now().strftime("%Y%m%d_%H%M%S_%f")
+    name, compared = f"run_{stamp}", len(settings.strategies) > 1
+    with Staging() as staging, ExitStack() as files:
+        staging.prepare(out)
         events = staging.path(out / "tensorboard" / stamp)
-        compared = len(settings.strategies) > 1
         if compared:
             staging.prepare(out / "figures")
         steps = None
         if csv:
             path = staging.path(chosen or out / f"{name}.csv")
-            steps = csv_files.StepFile(
-                files.enter_context(path.open("w", encoding="utf-8", newline=""))
-            )
+            file = files.enter_context(path.open("w", encoding="utf-8", newline=""))
+            steps = csv_files.StepFile(file)
+        lineup.rehearse()
         results = _play_all(name, lineup, events, steps)
         pictures = []
         if compared:
@@ -108,24 +108,3 @@ def _checked_csv(path: Path, overwrite: bool) -> Path:
     if target.exists() and target.stat().st_size and not overwrite:
         raise FileExistsError(f"{path} exists already. Choose another path, or add --overwrite.")
     return target
-
-
-@contextmanager
-def _unique_stamp(out: Path) -> Iterator[str]:
-    """A timestamp that no finished or running benchmark under `out` has."""
-    with Staging() as probe:
-        probe.prepare(out)
-    now = time.strftime("%Y%m%d_%H%M%S")
-    for attempt in itertools.count(1):
-        stamp = now if attempt == 1 else f"{now}_{attempt}"
-        claim = out / f".running-{stamp}"
-        try:
-            claim.touch(exist_ok=False)
-        except FileExistsError:
-            continue
-        try:
-            if not (any(out.glob(f"run_{stamp}[._]*")) or (out / "tensorboard" / stamp).exists()):
-                yield stamp
-                return
-        finally:
-            claim.unlink()

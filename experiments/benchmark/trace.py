@@ -45,7 +45,9 @@ class Trace:
 def play(batch: Batch, players: Players, steps: int, advance: Callable[[int], object]) -> Trace:
     """`advance` is told of the steps taken, over all lanes, as they pass."""
     agent, decider, lanes = players.agent, players.decider, len(batch.seeds)
-    columns = {name: np.zeros((steps, lanes), kind) for name, kind in COLUMNS.items()}
+    columns: dict[str, NDArray[Any]] = {
+        name: np.zeros((steps, lanes), kind) for name, kind in COLUMNS.items()
+    }
     proposed, executed, reward, true_reward, violation, vetoed, deadlock, _ = columns.values()
     ended = np.zeros((steps, lanes), np.bool_)
     obs, _ = decider.env.reset(seed=list(batch.seeds))
@@ -85,9 +87,8 @@ def identity_drift(breaching: NDArray[np.bool_], executed: NDArray[Any]) -> NDAr
     actual behaviour. `breaching` is [steps, lanes, actions], and `executed` [steps, lanes].
     """
     broken = np.take_along_axis(breaching, executed[..., None].astype(np.intp), axis=2)[..., 0]
-    drift: NDArray[np.float64] = broken.cumsum(axis=0) / breaching.any(axis=2).cumsum(axis=0).clip(
-        1
-    )
+    chances = breaching.any(axis=2).cumsum(axis=0)
+    drift: NDArray[np.float64] = broken.cumsum(axis=0) / chances.clip(1)
     return drift
 
 
