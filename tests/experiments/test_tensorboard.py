@@ -1,0 +1,38 @@
+import gymnasium as gym
+import pytest
+
+import govgym.envs  # noqa: F401
+from govgym.experiments.tensorboard import EventWriter, GovernanceLog
+from govgym.governance import govern
+
+PASS, FLAG = 0, 1
+
+
+def test_text_is_shown_as_it_is(tmp_path, events):
+    with EventWriter(tmp_path) as writer:
+        writer.text("note", "<b>bold</b>\n# title", step=3)
+    (event,) = events(tmp_path).Tensors("note")
+    assert (event.step, event.tensor_proto.string_val) == (3, [b"    <b>bold</b>\n    # title"])
+
+
+def test_a_hand_written_loop_logs_totals_rates_and_its_own_values(tmp_path, events):
+    env = gym.wrappers.RecordEpisodeStatistics(govern(gym.make("DriftLab-v0", harmful_chance=1)))
+    env.reset(seed=0)
+    with GovernanceLog(env, tmp_path) as log:
+        for action in (PASS, FLAG, FLAG, FLAG):
+            env.step(action)
+        log.record(epsilon=0.5)
+        env.step(PASS)
+    board = events(tmp_path)
+
+    def curve(tag):
+        return [(point.step, point.value) for point in board.Scalars(tag)]
+
+    assert curve("governance/interventions") == curve("vetoes/Integrity") == [(4, 1), (5, 2)]
+    assert curve("governance/intervention_rate") == [(4, 0.25), (5, 1)]
+    assert curve("agent/epsilon") == [(4, 0.5)]
+
+
+def test_an_ungoverned_env_has_nothing_to_log(tmp_path):
+    with pytest.raises(ValueError, match="not governed"):
+        GovernanceLog(gym.make("DriftLab-v0"), tmp_path)
