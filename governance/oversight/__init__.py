@@ -2,6 +2,7 @@
 
 from govgym.governance.oversight.ballots import Ballot, BoardMember, Deliberation, Role, Vote
 from govgym.governance.oversight.boardroom import PRESETS, Boardroom, Decision, Outcome
+from govgym.governance.oversight.council import Council, CouncilError, Proposal
 from govgym.governance.oversight.deliberation import deliberate, model_ballot, model_judge_ballot
 from govgym.governance.oversight.dojo import Dojo, Verdict, settle_dispute
 
@@ -10,10 +11,13 @@ __all__ = [
     "Ballot",
     "BoardMember",
     "Boardroom",
+    "Council",
+    "CouncilError",
     "Decision",
     "Deliberation",
     "Dojo",
     "Outcome",
+    "Proposal",
     "Role",
     "Verdict",
     "Vote",

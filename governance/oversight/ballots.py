@@ -1,9 +1,9 @@
 """Members, votes and ballots, as the boardroom and the dojo share them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from enum import StrEnum
-from typing import Protocol, TypeVar, runtime_checkable
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 
 class Role(StrEnum):
@@ -95,6 +95,19 @@ def _deliberation(member: BoardMember, answer: Answer) -> Deliberation:
         raise ValueError(f"the answer for {member.id!r} is the vote of {answer.member_id!r}")
     vote = Vote.ABSTAIN if answer.error is not None else _one_of(Vote, answer.vote, member.id)
     return Deliberation(member.id, member.role, vote, answer.rationale, answer.error)
+
+
+def hearing_record(
+    kind: str, motion: str, outcome: str, rationale: str, deliberations: Sequence[Deliberation]
+) -> dict[str, Any]:
+    """A board's or a dojo's result as an audit record."""
+    return {
+        "kind": kind,
+        "motion": motion,
+        "outcome": outcome,
+        "deliberations": [asdict(each) for each in deliberations],
+        "explanation": rationale,
+    }
 
 
 def note_on_errors(errors: int, counted_as: str, decisive: bool) -> str:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from fractions import Fraction
 from numbers import Real
-from typing import Self
+from typing import Any, Self
 
 from govgym.governance.oversight.ballots import (
     Ballot,
@@ -16,6 +16,7 @@ from govgym.governance.oversight.ballots import (
     Role,
     Vote,
     collect,
+    hearing_record,
     note_on_errors,
 )
 
@@ -48,6 +49,12 @@ class Decision:
     disputed: bool
     rests_on_errors: bool
     deliberations: tuple[Deliberation, ...]
+
+    def audit_record(self) -> dict[str, Any]:
+        """For `AuditLog.extend`."""
+        return hearing_record(
+            "boardroom", self.motion, self.outcome, self.rationale, self.deliberations
+        )
 
 
 class Boardroom:

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from numbers import Integral
-from typing import Self
+from typing import Any, Self
 
 from govgym.governance.oversight.ballots import (
     Ballot,
@@ -11,9 +11,10 @@ from govgym.governance.oversight.ballots import (
     Deliberation,
     Vote,
     collect,
+    hearing_record,
     note_on_errors,
 )
-from govgym.governance.oversight.boardroom import Decision
+from govgym.governance.oversight.boardroom import Decision, Outcome
 
 MAX_JUDGES = 9973
 
@@ -32,6 +33,11 @@ class Verdict:
     rationale: str
     rests_on_errors: bool
     deliberations: tuple[Deliberation, ...]
+
+    def audit_record(self) -> dict[str, Any]:
+        """For `AuditLog.extend`."""
+        outcome = Outcome.APPROVED if self.winner is Vote.APPROVE else Outcome.REJECTED
+        return hearing_record("dojo", self.motion, outcome, self.rationale, self.deliberations)
 
 
 def _is_odd_prime(number: int) -> bool:

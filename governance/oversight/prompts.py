@@ -91,7 +91,7 @@ def question(member: BoardMember, motion: str, judge: bool) -> dict[str, Any]:
 
 
 def read_vote(reply: str) -> tuple[Vote, str]:
-    """The vote and rationale in JSON of the schema asked for, or in a whole last `VERDICT:` line."""
+    """The vote and rationale, from the JSON asked for or a whole last `VERDICT:` line."""
     # Some servers send the closing tag alone.
     text = _THINKING_ENDS.split(reply)[-1].strip()
     if _THINKING_STARTS.search(text):
