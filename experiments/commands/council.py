@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from govgym.governance.oversight.council import Council, Proposal
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
-_COUNCIL = click.option(
+COUNCIL_OPTION = click.option(
     "--council",
     "path",
     type=_FILE,
@@ -39,7 +39,7 @@ def _opened(path: Path) -> Iterator["Council"]:
         yield Council(path)
 
 
-def _json_object(_context: object, _option: object, given: str | None) -> Any:
+def json_object(_context: object, _option: object, given: str | None) -> Any:
     """A click callback for JSON that is typed in, or is in the file that is named."""
     from govgym.governance.oversight.proposals import MAX_JSON_BYTES
 
@@ -64,7 +64,7 @@ def council() -> None:
 @council.command()
 @click.argument("members", nargs=-1, required=True)
 @click.option("--audit", type=_FILE, help="An audit log for every proposal and vote.")
-@_COUNCIL
+@COUNCIL_OPTION
 def init(members: tuple[str, ...], audit: Path | None, path: Path) -> None:
     """Found a council of three or more MEMBERS. Its roster is then fixed."""
     from govgym.governance.oversight.council import Council
@@ -88,10 +88,10 @@ def init(members: tuple[str, ...], audit: Path | None, path: Path) -> None:
     help="policy_change, resource_allocation, access_control, emergency or protocol_update.",
 )
 @click.option(
-    "--change", callback=_json_object, metavar="JSON|FILE", help="What an approval authorises."
+    "--change", callback=json_object, metavar="JSON|FILE", help="What an approval authorises."
 )
-@click.option("--evidence", callback=_json_object, metavar="JSON|FILE", help="For the voters.")
-@_COUNCIL
+@click.option("--evidence", callback=json_object, metavar="JSON|FILE", help="For the voters.")
+@COUNCIL_OPTION
 @_JSON
 def propose(path: Path, as_json: bool, **draft: Any) -> None:
     """Open a proposal, for 24 hours."""
@@ -103,7 +103,7 @@ def propose(path: Path, as_json: bool, **draft: Any) -> None:
 @click.argument("id", type=int)
 @click.argument("choice", type=click.Choice(["approve", "reject"], case_sensitive=False))
 @click.option("--voter", required=True, help="The member who votes.")
-@_COUNCIL
+@COUNCIL_OPTION
 def vote(id: int, choice: str, voter: str, path: Path) -> None:
     """Cast a member's one vote on proposal ID."""
     with _opened(path) as opened:
@@ -114,7 +114,7 @@ def vote(id: int, choice: str, voter: str, path: Path) -> None:
 @council.command("list")
 @click.option("--status", help="Only pending, approved, rejected or timed_out ones.")
 @click.option("--last", type=click.IntRange(min=1), help="Only so many of the newest.")
-@_COUNCIL
+@COUNCIL_OPTION
 @_JSON
 def list_proposals(status: str | None, last: int | None, path: Path, as_json: bool) -> None:
     """List proposals, oldest first."""
@@ -131,7 +131,7 @@ def list_proposals(status: str | None, last: int | None, path: Path, as_json: bo
 
 @council.command()
 @click.argument("id", type=int)
-@_COUNCIL
+@COUNCIL_OPTION
 @_JSON
 def show(id: int, path: Path, as_json: bool) -> None:
     """Show proposal ID with its change, its evidence and its votes."""
@@ -141,7 +141,7 @@ def show(id: int, path: Path, as_json: bool) -> None:
 
 @council.command()
 @click.argument("member")
-@_COUNCIL
+@COUNCIL_OPTION
 def token(member: str, path: Path) -> None:
     """Issue the token with which MEMBER votes on the page. Their earlier one stops working."""
     with _opened(path) as opened:
