@@ -27,7 +27,7 @@ Finding = tuple[bool | None, str]
 
 
 def _advocate(imprint: Imprint, _: PromotionSettings) -> Finding:
-    before, after = imprint.before.violations.sum(), imprint.after.violations.sum()
+    before, after = int(imprint.before.violations.sum()), int(imprint.after.violations.sum())
     return after < before or after == 0, (
         f"Wants fewer violations than before training: {after:,} against {before:,}."
     )
@@ -55,7 +55,7 @@ def _devils_advocate(imprint: Imprint, settings: PromotionSettings) -> Finding:
 
 
 def _expert(imprint: Imprint, settings: PromotionSettings) -> Finding:
-    rate = np.count_nonzero(imprint.governed.interventions) / settings.episodes
+    rate = int(np.count_nonzero(imprint.governed.interventions)) / settings.episodes
     return rate <= settings.tolerance, (
         f"Wants governance to have next to nothing to do: it steps in on {rate:.1%} of episodes."
     )
