@@ -121,15 +121,16 @@ def promote(
             if ballot is None:
                 ballot = promotion_rules.board_ballot(imprint, settings)
             decision = board.convene(f"{graduation.motion}\n{_evidence_text(evidence)}", ballot)
-            log.append("boardroom", run=run, **asdict(decision), explanation=decision.rationale)
+            log.append(run=run, **decision.audit_record())
         if decision is not None and decision.disputed:
             if judge_ballot is None:
                 judge_ballot = promotion_rules.judge_ballot(policy, task, imprint, settings, dojo)
             verdict = settle_dispute(decision, dojo, judge_ballot)
-            log.append("dojo", run=run, **asdict(verdict), explanation=verdict.rationale)
+            log.append(run=run, **verdict.audit_record())
 
         promoted, reason = _conclusion(imprint, graduation, decision, verdict)
-        log.append("promotion", run=run, policy=name, promoted=promoted, explanation=reason)
+        outcome, motion = "promoted" if promoted else "not promoted", f"Promote {name}."
+        log.append("promotion", run=run, motion=motion, outcome=outcome, explanation=reason)
     if promoted and lift is not None:
         proposal = lift.council.create_proposal(
             category="policy_change",
