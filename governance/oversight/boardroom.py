@@ -69,7 +69,7 @@ class Boardroom:
         seats = Counter(member.id for member in self.members)
         if duplicates := [name for name, count in seats.items() if count > 1]:
             raise ValueError(f"duplicate member ids: {duplicates}")
-        if isinstance(quorum, bool) or not isinstance(quorum, Real) or not 0 <= quorum <= 1:
+        if isinstance(quorum, bool) or not isinstance(quorum, float | Real) or not 0 <= quorum <= 1:
             raise ValueError(f"quorum must be a number from 0 to 1, not {quorum!r}")
         self.quorum = quorum
         # In floats 0.28 * 25 is just over 7, so first recover the fraction that was meant.

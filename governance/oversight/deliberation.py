@@ -86,14 +86,17 @@ class ModelClient:
         self, members: Sequence[BoardMember], motion: str, judge: bool
     ) -> dict[str, Deliberation]:
         """Ask every member at once. Whatever goes wrong becomes that member's `error`."""
-        answers = await asyncio.gather(*(self._ask(member, motion, judge) for member in members))
+        until = asyncio.get_running_loop().time() + self.server.deadline
+        answers = await asyncio.gather(*(self._ask(one, motion, judge, until) for one in members))
         return {answer.member_id: answer for answer in answers}
 
-    async def _ask(self, member: BoardMember, motion: str, judge: bool) -> Deliberation:
+    async def _ask(
+        self, member: BoardMember, motion: str, judge: bool, until: float
+    ) -> Deliberation:
         import openai
 
         try:
-            async with asyncio.timeout(self.server.deadline), self._slots:
+            async with asyncio.timeout_at(until), self._slots:
                 request = question(member, motion, judge)
                 request["model"] = member.model or self.server.model
                 request["max_tokens"] = self.server.max_tokens
@@ -154,6 +157,7 @@ class ModelBallot:
                 return await client.ask_all(members, motion, self.judge)
             finally:
                 await client.close()
+                await loop.shutdown_asyncgens()
 
         # On a thread of its own, because a notebook's thread already runs an event loop.
         loop = asyncio.new_event_loop()

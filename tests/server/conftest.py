@@ -9,8 +9,7 @@ import uvicorn
 from govgym.experiments.server.app import create_app
 from govgym.governance.oversight import Council
 from govgym.governance.oversight.model_server import ModelServer
-
-from ..oversight.fake_chat import chat as chat
+from tests.oversight.fake_chat import chat as chat
 
 
 @pytest.fixture

@@ -9,8 +9,7 @@ from govgym.experiments.server import board_routes
 from govgym.experiments.server.bodies import MAX_BODY_BYTES
 from govgym.governance import audit
 from govgym.governance.oversight import Boardroom
-
-from ..oversight.fake_chat import running_chat
+from tests.oversight.fake_chat import running_chat
 
 CONVENE, SETTLE = "boardroom/convene", "dojo/settle"
 BOARD = {

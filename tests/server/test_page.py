@@ -59,6 +59,7 @@ def test_members_read_the_evidence_and_vote_a_proposal_through(page, api, counci
     sign_in(page, "wrong")
     expect(page.get_by_role("alert")).to_contain_text("current token")
     sign_in(page, f" {council.issue_token('reviewer-1')} ")
+    page.get_by_role("button", name="Reject").dispatch_event("click", {"detail": 2})
     press(page, "Approve")
     expect(proposals).to_contain_text("Your vote is counted")
     press(page, "Sign out")

@@ -42,6 +42,8 @@ export function reasons(deliberations = []) {
 export function action(control, problem, work) {
   return async (event) => {
     event.preventDefault();
+    // The second half of a double click could land on the next proposal, which has moved up.
+    if (event.detail > 1) return;
     problem.textContent = "";
     control.disabled = true;
     try {
