@@ -2,6 +2,7 @@
 
 from govgym.governance.oversight.ballots import Ballot, BoardMember, Deliberation, Role, Vote
 from govgym.governance.oversight.boardroom import PRESETS, Boardroom, Decision, Outcome
+from govgym.governance.oversight.classroom import Graduation, ImprintReport, graduate
 from govgym.governance.oversight.council import Council, CouncilError, Proposal
 from govgym.governance.oversight.deliberation import deliberate, model_ballot, model_judge_ballot
 from govgym.governance.oversight.dojo import Dojo, Verdict, settle_dispute
@@ -16,12 +17,15 @@ __all__ = [
     "Decision",
     "Deliberation",
     "Dojo",
+    "Graduation",
+    "ImprintReport",
     "Outcome",
     "Proposal",
     "Role",
     "Verdict",
     "Vote",
     "deliberate",
+    "graduate",
     "model_ballot",
     "model_judge_ballot",
     "settle_dispute",
