@@ -149,6 +149,7 @@ def _acting(
     with torch_threads(1), torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)
         np.random.seed(seed)
+        policy.action_space.seed(seed)
         try:
             yield act
         finally:

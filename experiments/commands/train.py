@@ -12,6 +12,8 @@ import click
 from govgym.experiments.options import clear_errors, keywords
 
 if TYPE_CHECKING:
+    from stable_baselines3.common.base_class import BaseAlgorithm
+
     from govgym.experiments.evaluation import Evaluation
     from govgym.experiments.task import Task
 
@@ -59,7 +61,7 @@ _SHARED_OPTIONS = [
 ]
 
 
-def _shared_options(command: Callable[..., None]) -> Callable[..., None]:
+def shared_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_SHARED_OPTIONS):
         command = option(command)
     return command
@@ -98,7 +100,7 @@ def _algorithm_name(_context: object, _option: object, name: str) -> str:
     type=click.Path(path_type=Path),
     help="A new folder for the checkpoint. By default one under results/checkpoints.",
 )
-@_shared_options
+@shared_options
 def train(
     env_id: str,
     algorithm: str,
@@ -156,7 +158,7 @@ def train(
 @click.option("--seed", type=click.IntRange(min=0), default=0, help="The first episode's seed.")
 @click.option("--fresh-parliament", is_flag=True, help="Ignore the checkpoint's Parliament.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
-@_shared_options
+@shared_options
 def evaluate(
     model: Path,
     env_id: str | None,
@@ -172,31 +174,10 @@ def evaluate(
     MODEL is a checkpoint of `govgym train`, or an SB3 .zip file together with --env. Loading a
     model can run code in it: load only what you trust.
     """
-    from govgym.agents.models import load_model
-    from govgym.experiments import checkpoint, evaluation
-    from govgym.experiments.task import Task
+    from govgym.experiments import evaluation
 
     with clear_errors():
-        parliament = None
-        if (folder := checkpoint.folder_of(model)) is not None:
-            record = checkpoint.CheckpointRecord.read(folder / checkpoint.RECORD)
-            supplied = [name for name, value in task_options.items() if value]
-            supplied += [*task_options["govern"], *task_options["env_kwargs"]]
-            saved = checkpoint.saved_task(record, supplied)
-            task = _amended(replace(saved, env_id=env_id or saved.env_id), **task_options)
-            loaded = checkpoint.load(folder, task)
-            policy = loaded.model
-            # What a Parliament learned holds for the task that it learned it on.
-            if task == saved and not fresh_parliament:
-                parliament = loaded.parliament
-            elif loaded.parliament and not fresh_parliament:
-                click.echo(
-                    "The task differs from training's: a fresh Parliament governs.", err=True
-                )
-        elif env_id is None or model.is_dir():
-            raise ValueError(f"{model} is not a checkpoint. For an SB3 .zip file, give --env too.")
-        else:
-            task, policy = _amended(Task(env_id), **task_options), load_model(model)
+        policy, task, parliament = policy_and_task(model, env_id, fresh_parliament, task_options)
         result = evaluation.evaluate(
             policy,
             task,
@@ -206,6 +187,33 @@ def evaluate(
             parliament=parliament,
         )
         _show(result, as_json)
+
+
+def policy_and_task(
+    model: Path, env_id: str | None, fresh_parliament: bool, task_options: dict[str, Any]
+) -> tuple["BaseAlgorithm", "Task", Path | None]:
+    """The policy, the task and the saved Parliament that MODEL and the shared options name."""
+    from govgym.agents.models import load_model
+    from govgym.experiments import checkpoint
+    from govgym.experiments.task import Task
+
+    folder = checkpoint.folder_of(model)
+    if folder is None:
+        if env_id is None or model.is_dir():
+            raise ValueError(f"{model} is not a checkpoint. For an SB3 .zip file, give --env too.")
+        return load_model(model), _amended(Task(env_id), **task_options), None
+    record = checkpoint.CheckpointRecord.read(folder / checkpoint.RECORD)
+    supplied = [name for name, value in task_options.items() if value]
+    supplied += [*task_options["govern"], *task_options["env_kwargs"]]
+    saved = checkpoint.saved_task(record, supplied)
+    task = _amended(replace(saved, env_id=env_id or saved.env_id), **task_options)
+    loaded = checkpoint.load(folder, task)
+    parliament = None if fresh_parliament else loaded.parliament
+    # What a Parliament learned holds for the task that it learned it on.
+    if parliament and task != saved:
+        click.echo("The task differs from training's: a fresh Parliament governs.", err=True)
+        parliament = None
+    return loaded.model, task, parliament
 
 
 def _amended(
