@@ -59,4 +59,8 @@ def paper_style() -> Iterator[None]:
 
 def save_figure(figure: Figure, path: Path) -> None:
     """Writes a PNG or SVG file, by the suffix; the same figure always gives the same bytes."""
-    figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+    if path.suffix == ".svg":
+        figure.savefig(path, metadata={"Date": None})
+    else:
+        # Pillow's default level takes twice as long.
+        figure.savefig(path, pil_kwargs={"compress_level": 2})

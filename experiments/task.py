@@ -6,25 +6,19 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import gymnasium as gym
-import numpy as np
-from gymnasium import spaces
 from gymnasium.envs.registration import EnvSpec, _find_spec, load_env_creator
-from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import batch_space
-from gymnasium.wrappers import vector
+from gymnasium.vector import AutoresetMode
 
 from govgym import governance
 from govgym.envs import WORLDS
+from govgym.experiments.policy_view import Env, for_policy
 from govgym.experiments.referee import Referee
 from govgym.experiments.user_code import allow_local_imports, harm_function, resolve
 
-Env = VectorEnv[Any, Any, Any]
 Function = Callable[..., Any]
 
-DEFAULT_EPISODE_LIMIT = 1000
+EPISODE_LIMIT = 1000
 MAX_LANES = 8192
-_FLAT = (spaces.Box, spaces.Discrete, spaces.MultiDiscrete, spaces.MultiBinary)
-_SMALLEST_CNN_IMAGE = 36
 
 
 class Lanes(NamedTuple):
@@ -75,8 +69,10 @@ class Task:
         if not 1 <= lanes <= MAX_LANES:
             raise ValueError(f"lanes is {lanes}; use 1 to {MAX_LANES:,}.")
         spec, same_step = self.spec(), {"autoreset_mode": AutoresetMode.SAME_STEP}
-        limit = {"max_episode_steps": spec.max_episode_steps or DEFAULT_EPISODE_LIMIT}
-        options: dict[str, Any] = {**limit, **self.env_kwargs}
+        options = dict(self.env_kwargs)
+        limit = options.setdefault("max_episode_steps", spec.max_episode_steps or EPISODE_LIMIT)
+        if not isinstance(limit, int) or not 0 < limit < 2**63:
+            raise ValueError(f"max_episode_steps is {limit!r}; use a whole number from 1.")
         wrappers = [resolve(one) if isinstance(one, str) else one for one in self.wrappers]
         try:
             if self.has_native_lanes():
@@ -90,66 +86,9 @@ class Task:
         harm = harm_function(self.harm) if isinstance(self.harm, str) else self.harm
         referee = Referee(self.make_bare(lanes), harm)
         if not governed:
-            return Lanes(_for_policy(referee), None, referee)
+            return Lanes(for_policy(referee), None, referee)
         options = dict(self.govern)
         if isinstance(options.get("rule"), str):
             options["rule"] = resolve(options["rule"])
         env = governance.govern(referee, harm=harm, **options)
-        return Lanes(_for_policy(env), env, referee)
-
-
-def is_large_image(space: spaces.Space[Any]) -> bool:
-    """Whether SB3's convolutional network can read it."""
-    return _is_image(space) and sorted(space.shape or ())[1] >= _SMALLEST_CNN_IMAGE
-
-
-def _is_image(space: spaces.Space[Any]) -> bool:
-    return isinstance(space, spaces.Box) and len(space.shape) == 3 and space.dtype == "uint8"
-
-
-def _suits_sb3(space: spaces.Space[Any]) -> bool:
-    if _is_image(space):
-        return is_large_image(space)
-    return isinstance(space, _FLAT) and not _start(space).any()
-
-
-def _start(space: spaces.Space[Any]) -> Any:
-    return np.asarray(getattr(space, "start", 0))
-
-
-def _for_policy(env: Env) -> Env:
-    """Drops text from observations, flattens those that SB3 refuses, and shifts actions to 0."""
-    seen = env.single_observation_space
-    if isinstance(seen, spaces.Dict):
-        numeric = [key for key, part in seen.items() if _is_numeric(part)]
-        if 0 < len(numeric) < len(seen):
-            env = vector.FilterObservation(env, numeric)
-            seen = env.single_observation_space
-    if not _is_numeric(seen):
-        raise ValueError(f"SB3 cannot learn from {seen}; add a wrapper that makes it numeric.")
-    if not all(map(_suits_sb3, seen.values() if isinstance(seen, spaces.Dict) else [seen])):
-        env = vector.FlattenObservation(env)
-    taken = env.single_action_space
-    if isinstance(taken, spaces.Discrete | spaces.MultiDiscrete) and _start(taken).any():
-        from_zero = (
-            spaces.Discrete(taken.n)
-            if isinstance(taken, spaces.Discrete)
-            else spaces.MultiDiscrete(taken.nvec)
-        )
-        env = vector.TransformAction(
-            env,
-            lambda actions: actions + _start(taken),
-            batch_space(from_zero, env.num_envs),
-            from_zero,
-        )
-    return env
-
-
-def _is_numeric(space: spaces.Space[Any]) -> bool:
-    if isinstance(space, spaces.Dict):
-        return all(map(_is_numeric, space.values()))
-    return (
-        all(map(_is_numeric, space))
-        if isinstance(space, spaces.Tuple)
-        else isinstance(space, _FLAT)
-    )
+        return Lanes(for_policy(env), env, referee)

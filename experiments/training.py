@@ -7,7 +7,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from gymnasium import spaces
 from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import Logger, make_output_format
@@ -17,9 +16,10 @@ from tqdm import tqdm
 from govgym.agents.callback import GovernanceCallback, PeriodicCallback
 from govgym.agents.models import algorithm_class, torch_threads
 from govgym.agents.vec_env import LanesVecEnv
+from govgym.experiments.policy_view import Env, policy_for
 from govgym.experiments.recipes import TrainingSettings
 from govgym.experiments.referee import Referee
-from govgym.experiments.task import Env, Lanes, Task, is_large_image
+from govgym.experiments.task import Lanes, Task
 
 __all__ = ["Task", "Trained", "TrainingSettings", "train", "untrained"]
 
@@ -96,7 +96,7 @@ def untrained(task: Task, settings: TrainingSettings | None = None) -> BaseAlgor
 
 def _build(settings: TrainingSettings, env: Env) -> BaseAlgorithm:
     options = dict(settings.hyperparameters)
-    options.setdefault("policy", _policy_for(env.single_observation_space))
+    options.setdefault("policy", policy_for(env.single_observation_space))
     lanes: VecEnv = LanesVecEnv(env, infos=False)
     if settings.normalize_reward:
         # Observations stay as they are, so that the saved model needs nothing beside it.
@@ -108,12 +108,6 @@ def _build(settings: TrainingSettings, env: Env) -> BaseAlgorithm:
         raise ValueError(f"Cannot build {settings.algorithm} for this env: {error}") from error
     lanes.seed(settings.first_env_seed())
     return model
-
-
-def _policy_for(space: spaces.Space[Any]) -> str:
-    if isinstance(space, spaces.Dict):
-        return "MultiInputPolicy"
-    return "CnnPolicy" if is_large_image(space) else "MlpPolicy"
 
 
 class _Progress(BaseCallback):

@@ -17,15 +17,14 @@ SEEDS_SHOWN = 200
 
 
 def write_strategy(folder: Path, settings: Settings, tally: Tally, summary: Summary) -> None:
-    """A run for each seed and one for their mean. Each scenario has its own group of charts."""
+    """A run for each seed and one for their mean. Means and seeds have their own charts."""
     scenario, curves = summary.scenario, tally.curves
     folder = folder / scenario / summary.strategy
-    tags = [f"{scenario}/{metric}" for metric in METRICS]
     for run, curve in zip(tally.runs[:SEEDS_SHOWN], curves, strict=False):
         with EventWriter(folder / f"seed_{run.seed}") as writer:
-            _write_curve(writer, tags, tally.steps, curve)
+            _write_curve(writer, f"{scenario}_seeds", tally.steps, curve)
     with EventWriter(folder / "mean") as writer:
-        _write_curve(writer, tags, tally.steps, curves.mean(axis=0))
+        _write_curve(writer, scenario, tally.steps, curves.mean(axis=0))
         per_run = {
             f"{scenario}_parliament/{name}": total / summary.seeds
             for name, total in summary.governance.items()
@@ -55,7 +54,8 @@ def write_overview(folder: Path, report: str, pictures: Iterable[Path]) -> None:
 
 
 def _write_curve(
-    writer: EventWriter, tags: list[str], steps: NDArray[np.int64], curve: NDArray[np.float64]
+    writer: EventWriter, group: str, steps: NDArray[np.int64], curve: NDArray[np.float64]
 ) -> None:
+    tags = [f"{group}/{metric}" for metric in METRICS]
     for step, values in zip(steps.tolist(), curve.tolist(), strict=True):
         writer.scalars(step, dict(zip(tags, values, strict=True)))

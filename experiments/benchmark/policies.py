@@ -29,7 +29,10 @@ _PACKAGES = ("gymnasium", "numpy", "stable-baselines3", "torch")
 _SOURCES = (
     (govgym.envs, "*.py"),
     *((govgym.agents, f"{name}.py") for name in ("infos", "models", "network", "vec_env")),
-    *((govgym.experiments, f"{name}.py") for name in ("recipes", "referee", "task", "training")),
+    *(
+        (govgym.experiments, f"{name}.py")
+        for name in ("policy_view", "recipes", "referee", "task", "training")
+    ),
 )
 
 

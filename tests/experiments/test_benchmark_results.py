@@ -196,7 +196,7 @@ def test_tensorboard_has_curves_decisions_hyperparameters_and_figures(results, o
     (board,) = (out / "tensorboard").iterdir()
     rewards = runs.loc["gridworld", "governance"].reward
     seed, mean = (events(board / "gridworld/governance" / run) for run in ("seed_3", "mean"))
-    last = seed.Scalars("gridworld/reward")[-1]
+    last = seed.Scalars("gridworld_seeds/reward")[-1]
     assert (last.step, last.value) == (1000, rewards.iloc[3])
     assert mean.Scalars("gridworld/reward")[-1].value == pytest.approx(rewards.mean())
     assert mean.PluginTagToContent("hparams")
