@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from govgym.governance.oversight.classroom import ImprintReport, graduate
+from govgym.governance.oversight import ImprintReport, graduate
 
 LEARNED = ImprintReport(
     violation_rate_before=0.3,
