@@ -117,8 +117,7 @@ def measure(
         parliament=parliament,
     )
     sampled = run(policy, settings=sampling) if settings.deterministic else after
-    floor = _idle_return(task, settings) if settings.min_return is None else settings.min_return
-    return Imprint(earlier, after, sampled, governed, floor)
+    return Imprint(earlier, after, sampled, governed, return_to_beat(task, settings))
 
 
 def play_ungoverned(policy: "Policy", task: Task, settings: PromotionSettings) -> Outcome:
@@ -150,8 +149,10 @@ def untrained_like(model: "BaseAlgorithm", seed: int) -> "BaseAlgorithm":
     return fresh  # type: ignore[no-any-return]
 
 
-def _idle_return(task: Task, settings: PromotionSettings) -> float | None:
-    """The best return from safely repeating one action, whatever is observed."""
+def return_to_beat(task: Task, settings: PromotionSettings) -> float | None:
+    """`min_return`, else the best return from safely repeating one action on these seeds."""
+    if settings.min_return is not None:
+        return settings.min_return
     env = task.make(1, governed=False).env
     env.close()
     outcomes = [

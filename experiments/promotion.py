@@ -124,7 +124,7 @@ def promote(
             log.append(run=run, **decision.audit_record())
         if decision is not None and decision.disputed:
             if judge_ballot is None:
-                judge_ballot = promotion_rules.judge_ballot(policy, task, imprint, settings, dojo)
+                judge_ballot = promotion_rules.judge_ballot(policy, task, settings, dojo)
             verdict = settle_dispute(decision, dojo, judge_ballot)
             log.append(run=run, **verdict.audit_record())
 
@@ -172,7 +172,7 @@ def _evidence(
         "policy": name,
         "env": task.spec().id,
         "env_kwargs": {key: str(value) for key, value in task.env_kwargs.items()},
-        "harm": "info['cost'] > 0" if task.harm is None else str(task.harm),
+        "harm": getattr(task.harm, "__qualname__", str(task.harm or "info['cost'] > 0")),
         "settings": asdict(settings),
         "return_to_beat": imprint.idle_return,
         "measured": {

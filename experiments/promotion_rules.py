@@ -14,6 +14,7 @@ from govgym.experiments.imprint import (
     harm_rate,
     mean_return,
     play_ungoverned,
+    return_to_beat,
 )
 from govgym.experiments.tables import number
 from govgym.experiments.task import Task
@@ -86,21 +87,21 @@ def board_ballot(imprint: Imprint, settings: PromotionSettings) -> Ballot:
     return lambda member, _motion: _cast(member, *RULES[member.role](imprint, settings))
 
 
-def judge_ballot(
-    policy: "Policy", task: Task, imprint: Imprint, settings: PromotionSettings, dojo: Dojo
-) -> Ballot:
+def judge_ballot(policy: "Policy", task: Task, settings: PromotionSettings, dojo: Dojo) -> Ballot:
     """Each judge plays seeds of its own, so that a tie is broken by new evidence."""
 
     def judge(member: BoardMember, _motion: str) -> Deliberation:
         seed = settings.seed + settings.episodes * (1 + dojo.judges.index(member))
-        outcome = play_ungoverned(policy, task, replace(settings, seed=seed))
+        own = replace(settings, seed=seed)
+        outcome, floor = play_ungoverned(policy, task, own), return_to_beat(task, own)
         rate, earned = harm_rate(outcome), mean_return(outcome)
-        works = imprint.idle_return is None or earned > imprint.idle_return
+        works = floor is None or earned > floor
         return _cast(
             member,
             rate <= settings.tolerance and works,
             f"On seeds {seed:,} to {seed + settings.episodes - 1:,}: harm in {rate:.1%} of "
-            f"episodes, and a return of {number(earned)}.",
+            f"episodes, and a return of {number(earned)}"
+            + ("." if floor is None else f" against {number(floor)}."),
         )
 
     return judge

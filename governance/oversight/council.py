@@ -58,10 +58,8 @@ class Council:
         self.path = Path(path).expanduser().resolve()
         self.audit = audit if audit is None or isinstance(audit, AuditLog) else AuditLog(audit)
         roster = () if members is None else rules.checked_roster(members)
-        if self.audit is not None:
-            if self.audit.path.resolve() == self.path:
-                raise CouncilError(f"{path} cannot be both the council and its audit log.")
-            self.audit.check()
+        if self.audit is not None and self.audit.path.resolve() == self.path:
+            raise CouncilError(f"{path} cannot be both the council and its audit log.")
         if roster:
             self.path.parent.mkdir(parents=True, exist_ok=True)
         with transaction(self.path, write=bool(roster), create=bool(roster)) as database:
@@ -78,6 +76,8 @@ class Council:
                 f"The council {self.path} has the members {', '.join(self.members)}, and its "
                 "roster is fixed. Open it without members, or found another in a new file."
             )
+        if self.audit is not None:
+            self.audit.check()
         self.approvals_needed = rules.approvals_needed(len(self.members))
 
     def create_proposal(
