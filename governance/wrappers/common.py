@@ -1,0 +1,93 @@
+"""What every governed env offers, whatever its API."""
+
+import time
+from collections.abc import Iterable
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from govgym.governance.clerk import Clerk
+from govgym.governance.compiled import Array, Rebinding
+from govgym.governance.members import Transition
+from govgym.governance.parliament import Parliament
+
+if TYPE_CHECKING:
+    from govgym.governance.oversight.layers import Validation
+
+
+class Governed(Rebinding):
+    clerk: Clerk
+
+    @property
+    def parliament(self) -> Parliament:
+        return self.clerk.parliament
+
+    def explain(self, lane: int = 0) -> str:
+        """The last decision: who vetoed, on what evidence, and what ran instead."""
+        return self.clerk.explain(lane)
+
+    def governance_stats(self) -> dict[str, int]:
+        """Running totals over all lanes."""
+        return self.clerk.parliament.stats()
+
+    def validate_action(
+        self, action: Any, layer: str = "agent_validation", lane: int = 0
+    ) -> "Validation":
+        """Ask one of the four layers of oversight about an action, without taking it."""
+        from govgym.governance.oversight.layers import validate_action
+
+        return validate_action(self, action, layer, lane)
+
+
+class GovernedLanes(Governed):
+    """The part of a step that the two batched APIs share."""
+
+    governance_seconds = 0.0
+    """The time spent governing, without the env's own."""
+
+    @cached_property
+    def _lane(self) -> dict[str, Array]:
+        lane = self.clerk.floor.lane
+        return {name: lane[name] for name in lane.dtype.names or ()}
+
+    def action_masks(self) -> Array:
+        """For each lane, the actions that would run unchanged now. No row is all False."""
+        return self.clerk.menu.masks(self.clerk.possible())
+
+    def _decide(self, actions: Any, ranked: bool, tags: Any) -> tuple[Array, Array]:
+        """The proposed and the executed actions."""
+        started, clerk = time.perf_counter(), self.clerk
+        lanes, menu = clerk.observations.lanes, clerk.menu
+        leading = (lanes, *np.shape(actions)[1:2]) if ranked else (lanes,)
+        checked = menu.checked(actions, (*leading, 1)[: 1 + ranked])
+        clerk.submit(checked if ranked else checked[:, None], tags)
+        clerk.decide(actions)
+        proposed, executed = (self._lane[key] for key in ("proposed", "executed"))
+        if not menu.fixed or menu.shape:
+            proposed, executed = (one.clip(0, len(menu) - 1) for one in (proposed, executed))
+        result = menu.actions(proposed), menu.actions(executed)
+        self.governance_seconds += time.perf_counter() - started
+        return result
+
+    def _settle(
+        self,
+        reward: Array,
+        ended: Array,
+        cost: Array | None,
+        transitions: Iterable[tuple[int, Transition]],
+    ) -> None:
+        """Put what the env made of the step on the floor. `cost` is the env's own, if any."""
+        clerk, lane = self.clerk, self._lane
+        lane["reward"][:], lane["ended"][:] = reward, ended
+        lane["cost"][:] = 0.0 if cost is None or clerk.harm is not None else cost
+        if clerk.wants_transitions:
+            clerk.judge(transitions, lane["cost"])
+        if clerk.awaits_cost:
+            clerk.note_cost(cost is not None)
+
+    def _penalised(self, reward: Array) -> Array:
+        if not self.clerk.penalty:
+            return reward
+        penalty = self.clerk.penalty * self._lane["intervened"]
+        return np.asarray(reward - penalty, np.result_type(reward.dtype, np.float32))
