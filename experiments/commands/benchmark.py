@@ -1,5 +1,7 @@
 """`govgym all`, and a command for each scenario."""
 
+import atexit
+import gc
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -79,6 +81,9 @@ def _benchmark_command(name: str, scenarios: tuple[str, ...], summary: str) -> c
         verbose: bool,
         **options: Any,
     ) -> None:
+        # Collecting among the libraries' objects, as they load and at exit, costs 0.4 s.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
         from govgym.experiments.benchmark.settings import STRATEGIES, Settings
 
         chosen = STRATEGIES if baselines else STRATEGIES[:1]
