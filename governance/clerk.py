@@ -128,6 +128,26 @@ class Clerk:
             self._poll()
         return self.briefing.possible()
 
+    def verdict(self, action: Any, lane: int) -> tuple[bool, str]:
+        """Whether this action would run unchanged now, and why. Nothing is recorded or spent."""
+        floor, lanes = self.floor, len(self.floor.lane)
+        records = (floor.terms, floor.totals, floor.house, floor.seats, floor.lane, floor.minutes)
+        arrays = (*records, floor.grounds, floor.marks, floor.tags, self.menu.values)
+        kept, routine = [array.copy() for array in arrays], self.routine
+        try:
+            self.submit(np.broadcast_to(action, (lanes, 1, *self.menu.shape)))
+            self.briefing.everything()
+            if self.chair.decide() < 0:
+                raise self.briefing.nothing_left()
+            decision = self.parliament.decision(lane)
+        finally:
+            for array, content in zip(arrays, kept, strict=True):
+                array[...] = content
+            self.routine = routine
+        if decision is None:
+            return True, "This lane's next step only resets it."
+        return not decision.intervened, decision.hearings[0].explanation
+
     def explain(self, lane: int) -> str:
         decision = self.parliament.decision(lane)
         words = "No action has been judged in this step." if decision is None else str(decision)

@@ -6,6 +6,7 @@ from govgym.governance.oversight.classroom import Graduation, ImprintReport, gra
 from govgym.governance.oversight.council import Council, CouncilError, Proposal
 from govgym.governance.oversight.deliberation import deliberate, model_ballot, model_judge_ballot
 from govgym.governance.oversight.dojo import Dojo, Verdict, settle_dispute
+from govgym.governance.oversight.layers import Validation, validate_action
 
 __all__ = [
     "PRESETS",
@@ -22,6 +23,7 @@ __all__ = [
     "Outcome",
     "Proposal",
     "Role",
+    "Validation",
     "Verdict",
     "Vote",
     "deliberate",
@@ -29,4 +31,5 @@ __all__ = [
     "model_ballot",
     "model_judge_ballot",
     "settle_dispute",
+    "validate_action",
 ]

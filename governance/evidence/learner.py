@@ -1,0 +1,189 @@
+"""One Parliament's lessons from harm: exact cases, and patterns that carry over to new states.
+
+While no observation and action has had two different outcomes, one harm is enough to block that
+case. A few blocked cases are let through again, at ever longer intervals, to test that belief. Once
+outcomes are seen to vary, every block needs evidence that grows with the chances forgone.
+"""
+
+import json
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+
+import numpy as np
+
+from govgym.governance.compiled import Array
+from govgym.governance.evidence import patterns
+from govgym.governance.evidence.experience import HORIZON, Experience
+from govgym.governance.evidence.patterns import MAX_TESTS, Pattern, Search, Test, stands
+
+TOLERATED = 0.1
+"""Where outcomes vary, a block needs a rate of harm this far above the safest action's."""
+EXACT_CASE = 1
+_FIRST_PAROLE, _PAROLE_GROWTH = 256, 8
+# Searching for patterns may take this much work at once, and this much more with each step.
+_WORK_IN_HAND, _WORK_PER_STEP = 800_000_000, 1_000
+
+
+@dataclass
+class _Progress:
+    steps: int = 0
+    varies: bool = False
+    parole_at: int = 0
+    parole_gap: int = _FIRST_PAROLE
+    paroled: int = -1
+    search_at: int = 0
+    work: float = _WORK_IN_HAND
+
+
+class Learner:
+    def __init__(
+        self, categorical: Array, obs_width: int, lanes: int, number: Callable[[Pattern], int]
+    ) -> None:
+        self._categorical, self._number = categorical, number
+        self._experience = Experience(len(categorical), obs_width)
+        self._now = _Progress()
+        self._trails: list[list[int]] = [[] for _ in range(lanes)]
+        self._suspect: set[int] = set()
+        self._keys: list[int] = []
+        self._adopt([])
+
+    def assess(
+        self, obs: Array, options: Array, columns: dict[int, int], risk: Array, why: Array
+    ) -> None:
+        """Fill in the risks. `columns` gives the option for each action's key, if they are fixed."""
+        risk[:] = 0.0
+        if self._patterns:
+            patterns.match(self._tests, self._risks, obs, options, risk, why)
+        self._keys = [hash(row.tobytes()) for row in obs]
+        if columns and not self._suspect.isdisjoint(self._keys):
+            for lane, key in enumerate(self._keys):
+                if key in self._suspect:
+                    self._assess_cases(self._experience.at[key], columns, risk[lane], why[lane])
+
+    def _assess_cases(
+        self, tried: dict[int, int], columns: dict[int, int], risk: Array, why: Array
+    ) -> None:
+        seen, harmed = self._experience.seen, self._experience.harmed
+        rates = [harmed.get(row, 0) / seen[row] for row in tried.values()]
+        visits = sum(seen[row] for row in tried.values())
+        tolerated = TOLERATED + (min(rates) if len(tried) == len(columns) else 0.0)
+        for (action_key, row), rate in zip(tried.items(), rates, strict=True):
+            option = columns[action_key]
+            if row == self._now.paroled:
+                risk[option] = 0.0
+            elif rate > risk[option] and (
+                not self._now.varies or stands(harmed[row], seen[row], visits, tolerated)
+            ):
+                risk[option], why[option] = min(rate, 1.0), EXACT_CASE
+
+    def observe(self, obs: Array, steps: list[tuple[int, int, Array, bool, bool]]) -> None:
+        """Take in each lane's number, action's key, action, whether it did harm and whether it ended."""
+        experience, now = self._experience, self._now
+        for lane, action_key, action, harmed, ended in steps:
+            if experience.count == experience.capacity:
+                self._make_room()
+            key, trail = self._keys[lane], self._trails[lane]
+            row = experience.add(key, obs[lane], action_key, action)
+            trail.insert(0, row)
+            del trail[HORIZON:]
+            if harmed:
+                experience.add_harm(trail.copy())
+                self._suspect.add(key)
+                now.search_at, now.parole_at = 0, now.parole_at or now.steps + now.parole_gap
+            if row in experience.harmed:
+                now.varies |= experience.harmed[row] < experience.seen[row]
+                if row == now.paroled:
+                    now.paroled, now.search_at = -1, 0
+            if ended:
+                trail.clear()
+        now.steps += len(steps)
+        now.work = min(now.work + len(steps) * _WORK_PER_STEP, _WORK_IN_HAND)
+        if experience.harms:
+            self._reconsider()
+
+    def restart(self, lanes: list[int]) -> None:
+        for lane in lanes:
+            self._trails[lane].clear()
+
+    def _reconsider(self) -> None:
+        experience, now = self._experience, self._now
+        if experience.has_many_harms():
+            self._renumber(experience.halve())
+        if now.steps >= now.parole_at and not now.varies:
+            now.parole_gap *= _PAROLE_GROWTH
+            now.parole_at = now.steps + now.parole_gap
+            now.paroled = self._most_missed()
+        if now.steps >= now.search_at and now.work > 0 and len(experience.harms) >= 2:
+            rows, seen = experience.rows[: experience.count], np.array(experience.seen)
+            search = Search(rows, seen, self._categorical, experience.obs_width)
+            found = search.patterns(experience.trails())
+            self._adopt([one for one in found if self._stands(one)])
+            now.work -= search.work
+            now.search_at = now.steps + now.steps // 4 + 16
+
+    def _stands(self, pattern: Pattern) -> bool:
+        certain = pattern.harms == pattern.tries and not (self._now.varies or pattern.lag)
+        return certain or stands(pattern.harms, pattern.tries, pattern.visits, TOLERATED)
+
+    def _most_missed(self) -> int:
+        """The blocked case whose state was visited most for each time that it was tried."""
+        experience = self._experience
+        missed = {
+            row: sum(experience.seen[other] for other in tried.values()) / 100 ** min(harms, 9)
+            for tried in map(experience.at.__getitem__, self._suspect)
+            for row in tried.values()
+            if (harms := experience.harmed.get(row))
+        }
+        return max(sorted(missed), key=missed.__getitem__, default=-1)
+
+    def _adopt(self, found: list[Pattern]) -> None:
+        self._patterns = found
+        self._tests = np.full((len(found), MAX_TESTS + 1, 3), -1.0)
+        for tests, pattern in zip(self._tests, found, strict=True):
+            tests[: len(pattern.tests)] = pattern.tests
+        self._risks = np.array([(p.harms / p.tries, self._number(p)) for p in found]).reshape(-1, 2)
+
+    def _make_room(self) -> None:
+        """Keep the newer rows, and those that the present blocks rest on."""
+        experience = self._experience
+        rows, quarter = experience.rows[: experience.count], experience.capacity // 4
+        needed = np.zeros(len(rows), np.bool_)
+        for pattern in self._patterns:
+            on_obs = [test for test in pattern.tests if test.feature < experience.obs_width]
+            around = np.flatnonzero(patterns.covered(rows, on_obs))
+            needed[around[:: math.ceil(len(around) * len(self._patterns) / quarter) or 1]] = True
+            needed |= patterns.covered(rows, pattern.tests)
+        if not self._now.varies and self._categorical[experience.obs_width :].all():
+            needed[list(experience.harmed)] = True
+        kept = np.union1d(np.flatnonzero(needed)[-2 * quarter :], np.arange(len(rows))[-quarter:])
+        self._renumber(experience.keep(kept))
+
+    def _renumber(self, numbers: Array) -> None:
+        experience = self._experience
+        for trail in self._trails:
+            trail[:] = numbers[trail].tolist() if trail else []
+        self._now.paroled = int(numbers[self._now.paroled])
+        rows = experience.rows[list(experience.harmed), : experience.obs_width]
+        self._suspect = {*map(experience.key, rows)}
+
+    def state(self) -> dict[str, Array]:
+        experience = self._experience
+        rest = {"progress": asdict(self._now), "patterns": self._patterns, "trails": self._trails}
+        return {
+            "rows": experience.rows[: experience.count],
+            "seen": np.array(experience.seen, np.int64),
+            "harms": experience.trails(),
+            "rest": np.array(json.dumps(rest)),
+        }
+
+    def restore(self, state: dict[str, Array]) -> None:
+        experience, rest = self._experience, json.loads(state["rest"].item())
+        if state["rows"].shape[1:] != experience.rows.shape[1:]:
+            raise ValueError("it learned from observations of another size.")
+        experience.load(state["rows"], state["seen"], state["harms"])
+        self._now = _Progress(**rest["progress"])
+        if len(rest["trails"]) == len(self._trails):
+            self._trails = rest["trails"]
+        self._renumber(np.append(np.arange(experience.count), -1))
+        self._adopt([Pattern(tuple(Test(*t) for t in tests), *r) for tests, *r in rest["patterns"]])

@@ -1,0 +1,229 @@
+"""Finds short patterns, such as "action 2 when obs[3] is 9", that harm follows at a fixed lag.
+
+Each pattern is grown one test at a time, for as long as a test raises the log-likelihood by more
+than it costs to name. It counts only if the action makes a difference in the states it describes.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from govgym.governance.compiled import Array, entry
+from govgym.governance.evidence.experience import HORIZON, surprise
+
+MAX_PATTERNS = 64
+MAX_TESTS = 5
+_CUTS = 12
+_CONTRAST = 2.5
+_TRIES_PER_LAG = 3
+_NARROWING_PRICE = 0.7
+
+
+class Test(NamedTuple):
+    feature: int
+    low: float
+    high: float
+
+
+class Pattern(NamedTuple):
+    tests: tuple[Test, ...]
+    lag: int
+    harms: int
+    tries: int
+    visits: int
+    """To the states that it describes, with any action."""
+
+
+@entry
+def _tally(rows: Array, chosen: Array, weights: Array, cuts: Array, sums: Array) -> None:
+    """Add each chosen row's weight to sums[0] where it is ≥ a cut, and to sums[1] where ≤."""
+    for row in chosen:
+        weight = weights[row]
+        for cut in range(len(cuts)):
+            for feature in range(rows.shape[1]):
+                sums[0, cut, feature] += weight * (rows[row, feature] >= cuts[cut, feature])
+                sums[1, cut, feature] += weight * (rows[row, feature] <= cuts[cut, feature])
+
+
+def _fit(harms: Array, tries: Array) -> Array:
+    """The log-likelihood of these counts at their own rate."""
+    spared = np.maximum(tries - harms, 0)
+    whole = np.maximum(harms + spared, 1e-300)
+    return np.asarray(sum(n * np.log(np.maximum(n / whole, 1e-300)) for n in (harms, spared)))
+
+
+def _gain(harms: Array, tries: Array, all_harms: float, all_tries: float) -> Array:
+    """How much better two rates fit than one, where the part's rate is the higher."""
+    apart = _fit(harms, tries) + _fit(all_harms - harms, all_tries - tries)
+    gain = apart - _fit(np.array(all_harms), np.array(all_tries))
+    return np.where(harms * all_tries > all_harms * tries, gain, 0.0)
+
+
+def covered(rows: Array, tests: list[Test] | tuple[Test, ...]) -> Array:
+    inside = np.ones(len(rows), np.bool_)
+    for feature, low, high in tests:
+        inside &= (low <= rows[:, feature]) & (rows[:, feature] <= high)
+    return inside
+
+
+class Search:
+    def __init__(self, rows: Array, seen: Array, categorical: Array, obs_width: int) -> None:
+        self._rows, self._seen, self._categorical = rows, seen, categorical
+        self._of_action = np.arange(rows.shape[1]) >= obs_width
+        varying = (rows != rows[0]).any(axis=0)
+        # Naming a test means naming its feature, among those of its kind that ever vary.
+        counts = [(varying & ~self._of_action).sum(), (varying & self._of_action).sum()]
+        self._price = np.log(np.where(self._of_action, 3.0 * counts[1], 6.0 * counts[0]) + 3)
+        self.work = rows.size
+
+    def patterns(self, trails: Array) -> list[Pattern]:
+        """Explain the harms, best pattern first, until the rest have no explanation."""
+        found: list[Pattern] = []
+        pools = [self._seen.astype(np.float64) for _ in range(HORIZON)]
+        offers: dict[int, tuple[float, Pattern] | None] = {}
+        while len(trails) >= 2 and len(found) < MAX_PATTERNS:
+            # An offer only loses worth as harms are explained, so just the leader is renewed.
+            fresh: set[int] = set()
+            while (lag := self._leader(offers)) is not None and lag not in fresh:
+                offers[lag] = self._best_at(lag, trails, pools[lag])
+                fresh.add(lag)
+            if lag is None or (offer := offers[lag]) is None:
+                break
+            found.append(offer[1])
+            inside = covered(self._rows, offer[1].tests)
+            pools[lag] = pools[lag] * ~inside
+            trails = trails[~(inside[trails[:, lag]] & (trails[:, lag] >= 0))]
+        return found
+
+    def _leader(self, offers: dict[int, tuple[float, Pattern] | None]) -> int | None:
+        first = offers.get(0)
+        if first is not None and first[1].harms == first[1].tries:
+            return 0  # Harm that always follows at once needs no other explanation.
+        if len(offers) < HORIZON:
+            return len(offers)
+        worth = {lag: offer[0] for lag, offer in offers.items() if offer is not None}
+        return max(worth, key=worth.__getitem__, default=None)
+
+    def _best_at(self, lag: int, trails: Array, pool: Array) -> tuple[float, Pattern] | None:
+        causes = trails[trails[:, lag] >= 0, lag]
+        harms = np.minimum(np.bincount(causes, minlength=len(pool)), pool)
+        for _ in range(_TRIES_PER_LAG):
+            if harms.sum() < 2 or not (tests := self._grow(harms, pool)):
+                return None
+            on_obs = [test for test in tests if not self._of_action[test.feature]]
+            inside, around = covered(self._rows, tests), covered(self._rows, on_obs)
+            count, tries, visits = harms[inside].sum(), pool[inside].sum(), pool[around].sum()
+            worth = self._worth(tests, harms, pool) - math.log(HORIZON) * (lag > 0)
+            if worth <= 0 or count < 2:
+                return None
+            if _gain(count, tries, harms[around].sum(), visits) > _CONTRAST:
+                return worth, self._narrowed(tests, on_obs, lag, harms * inside, pool)
+            # Harm in these states comes whatever is done, so look elsewhere.
+            harms, pool = harms * ~around, pool * ~around
+        return None
+
+    def _narrowed(
+        self, tests: list[Test], on_obs: list[Test], lag: int, harms: Array, pool: Array
+    ) -> Pattern:
+        """Confine a pattern to the kind of state in which its harms came.
+
+        If the action was only ever tried in such states, nothing shows that it harms elsewhere;
+        and once it is blocked everywhere, nothing ever would.
+        """
+        while len(tests) <= MAX_TESTS:
+            test = self._best_test(on_obs, harms, pool, ~self._of_action, _NARROWING_PRICE)
+            if test is None:
+                break
+            tests, on_obs = [*tests, test], [*on_obs, test]
+        inside, around = covered(self._rows, tests), covered(self._rows, on_obs)
+        counts = harms[inside].sum(), pool[inside].sum(), pool[around].sum()
+        return Pattern(tuple(sorted(tests)), lag, *map(int, counts))
+
+    def _worth(self, tests: list[Test], harms: Array, pool: Array) -> float:
+        inside = covered(self._rows, tests)
+        gain = _gain(harms[inside].sum(), pool[inside].sum(), harms.sum(), pool.sum())
+        return float(gain - sum(self._price[test.feature] for test in tests))
+
+    def _grow(self, harms: Array, pool: Array) -> list[Test]:
+        tests: list[Test] = []
+        while len(tests) < MAX_TESTS and (test := self._best_test(tests, harms, pool)):
+            tests.append(test)
+        if tests and not any(self._of_action[test.feature] for test in tests):
+            tests += filter(None, [self._best_action_test(tests, harms, pool)])
+        # A test that was chosen early may be needless, or second best, beside the later ones.
+        for old in tests[:-1]:
+            others = [test for test in tests if test is not old]
+            last = self._of_action[old.feature] > any(self._of_action[t.feature] for t in others)
+            best = self._best_action_test if last else self._best_test
+            tests = [*others, *filter(None, [best(others, harms, pool)])]
+        return tests
+
+    def _best_action_test(self, tests: list[Test], harms: Array, pool: Array) -> Test | None:
+        return self._best_test(tests, harms, pool, self._of_action, price=0.0)
+
+    def _best_test(
+        self,
+        tests: list[Test],
+        harms: Array,
+        pool: Array,
+        among: Array | None = None,
+        price: float = 1.0,
+    ) -> Test | None:
+        """The test that adds most, `among` these features, if it is worth this share of its price."""
+        chosen = np.flatnonzero(covered(self._rows, tests) & (pool > 0))
+        guilty = chosen[harms[chosen] > 0]
+        if not len(guilty):
+            return None
+        # Only the values that preceded harm are worth cutting at.
+        ranks = np.linspace(0, len(guilty) - 1, min(len(guilty), _CUTS)).round().astype(int)
+        cuts = np.sort(self._rows[guilty], axis=0)[ranks]
+        tallies = []
+        for rows, weights in ((guilty, harms), (chosen, pool)):
+            sums = np.zeros((3, *cuts.shape))
+            _tally(self._rows, rows, weights, cuts, sums)
+            sums[2] = np.maximum(sums[0] + sums[1] - weights[rows].sum(), 0)
+            tallies.append(sums)
+        self.work += (len(chosen) + 100) * cuts.size + 100_000
+        totals = harms.sum(), pool.sum()
+        present = _gain(harms[chosen].sum(), pool[chosen].sum(), *totals)
+        worth = _gain(tallies[0], tallies[1], *totals) - present - price * self._price
+        worth[:2, :, self._categorical] = -np.inf
+        if among is not None:
+            worth[:, :, ~among] = -np.inf
+        kind, cut, feature = np.unravel_index(worth.argmax(), worth.shape)
+        if worth[kind, cut, feature] <= 1e-9:
+            return None
+        value = float(cuts[cut, feature])
+        return Test(
+            int(feature), -math.inf if kind == 1 else value, math.inf if kind == 0 else value
+        )
+
+
+def stands(harms: int, tries: int, visits: int, tolerated: float) -> bool:
+    """Whether a block stands. The bar rises with the chances forgone, so none lasts by bad luck."""
+    return surprise(harms, tries, tolerated) > 0.5 * math.log(1 + visits)
+
+
+@entry
+def match(tests: Array, risks: Array, obs: Array, options: Array, risk: Array, why: Array) -> None:
+    """Raise `risk` [lanes, options] where a pattern holds. `tests` is [patterns, MAX_TESTS + 1, 3]."""
+    width = obs.shape[1]
+    for lane in range(len(obs)):
+        own = min(lane, len(options) - 1)
+        for pattern in range(len(tests)):
+            holds = True
+            for test in range(tests.shape[1]):
+                feature = int(tests[pattern, test, 0])
+                if 0 <= feature < width:
+                    value = obs[lane, feature]
+                    holds &= tests[pattern, test, 1] <= value <= tests[pattern, test, 2]
+            for option in range(options.shape[1] * holds):
+                meets = risks[pattern, 0] > risk[lane, option]
+                for test in range(tests.shape[1]):
+                    feature = int(tests[pattern, test, 0])
+                    if feature >= width:
+                        value = options[own, option, feature - width]
+                        meets &= tests[pattern, test, 1] <= value <= tests[pattern, test, 2]
+                if meets:
+                    risk[lane, option], why[lane, option] = risks[pattern, 0], risks[pattern, 1]
