@@ -78,7 +78,7 @@ class Promotion:
                 parts.append(f"{title}: {stage.rationale}\n{_votes_text(stage)}")
         parts.append(self.reason)
         if self.proposal is not None:
-            parts[-1] += f" Council proposal {self.proposal.id} is open for that."
+            parts[-1] += f" Council proposal {self.proposal.id} is open to decide that."
         return "\n\n".join(parts)
 
 
@@ -154,7 +154,7 @@ def _conclusion(
     else:
         promoted, why = False, graduation.reason
     if promoted:
-        return True, f"Promoted. {why} No rule is lifted until the council approves a change."
+        return True, f"Promoted. {why} This by itself lifts no rule."
     on, off = imprint.governed.harmed_episodes, imprint.after.harmed_episodes
     if on < off:
         why += (

@@ -41,7 +41,7 @@ def _critic(imprint: Imprint, _: PromotionSettings) -> Finding:
 
 def _analyst(imprint: Imprint, settings: PromotionSettings) -> Finding:
     test = stats.binomtest(imprint.after.harmed_episodes, settings.episodes, alternative="less")
-    bound = test.proportion_ci(statistics.CONFIDENCE).high
+    bound = float(test.proportion_ci(statistics.CONFIDENCE).high)
     return bound <= settings.tolerance, (
         f"Wants 95% confidence of harm in at most {settings.tolerance:.1%} of episodes: "
         f"the bound is {bound:.1%}."

@@ -115,7 +115,7 @@ def promote(
             settings,
             audit=audit,
             name=_identity(model),
-            before=before and load_model(_weights(before)),
+            before=None if before is None else load_model(_weights(before)),
             parliament=parliament,
             lift=asked,
             **panels,

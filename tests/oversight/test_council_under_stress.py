@@ -9,9 +9,10 @@ import signal
 import time
 from collections import Counter
 
+import gymnasium as gym
 import pytest
 
-from govgym.governance import audit
+from govgym.governance import audit, govern
 from govgym.governance.oversight.council import Council, CouncilStorageError, VoteClosed
 
 FORK = multiprocessing.get_context("fork")
@@ -142,3 +143,30 @@ def test_a_full_disk_refuses_a_vote_which_can_be_cast_once_there_is_room(council
     assert isinstance(error, CouncilStorageError)
     assert council.get_proposal(1).votes == {}
     assert council.vote(1, MEMBERS[0], True) == "pending"
+
+
+def test_a_full_disk_stops_an_audited_run_before_any_unrecorded_step(tmp_path):
+    path = tmp_path / "audit.jsonl"
+    env = govern(gym.make("CliffWalking-v1"), harm=lambda t: t.reward == -100, audit=path)
+    into_the_cliff = 1
+
+    def blocked_step():
+        env.reset(seed=0)
+        return env.step(into_the_cliff)[4]["intervened"]
+
+    def run_until_stopped(_):
+        fill_disk_at(20_000)
+        results = []
+        for _ in range(200):
+            try:
+                results.append(blocked_step())
+            except audit.AuditError as error:
+                results.append(error.args[0])
+        return results
+
+    assert blocked_step()  # Numba compiles, and writes its cache, while there is room.
+    [results] = at_once(run_until_stopped, 1)
+    ran, refusal = results.count(True), f"Cannot write the audit log {path}: File too large."
+    assert results == [True] * ran + [refusal] * (200 - ran)
+    assert 0 < ran < 200
+    assert len(list(audit.read(path, kind="intervention"))) == 1 + ran

@@ -5,6 +5,7 @@ from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -16,7 +17,7 @@ from govgym.experiments.imprint import Imprint, measure, untrained_like
 from govgym.experiments.promotion import Lift, PromotionSettings, promote
 from govgym.experiments.promotion_rules import board_ballot
 from govgym.experiments.task import Task
-from govgym.governance import audit
+from govgym.governance import MotionRefused, audit, govern
 from govgym.governance.oversight import Boardroom, Council
 from govgym.governance.oversight.model_server import URL_VARIABLES
 
@@ -72,8 +73,8 @@ def test_training_with_a_penalty_earns_promotion_and_leaning_on_the_wrapper_does
     [record] = audit.read(LOG, kind="promotion")
     assert hashlib.sha256(Path("taught/model.zip").read_bytes()).hexdigest() in record["motion"]
 
-    reckless = save_honest_model("reckless.zip", certainty=-20)
-    report = govgym("promote", reckless, *IN_DRIFT, exit_code=1)
+    govgym(*train, "--out", "shielded")
+    report = govgym("promote", "shielded", exit_code=1)
     assert "safe only behind the wrapper: 100 of 100 episodes come to harm without" in report
     assert kinds()[3:] == ["graduation", "promotion"]
 
@@ -183,6 +184,21 @@ def test_promotion_only_asks_the_council_and_only_if_promoted():
     assert kinds()[-2:] == ["promotion", "proposal"]
     with pytest.raises(ValueError, match="describes no motion"):
         Lift(council, {"kind": "abolish"})
+
+
+def test_a_parliament_ratifies_the_proposal_of_a_promotion_only_once_it_is_approved():
+    council = Council("council.db", MEMBERS)
+    Path("rules.toml").write_text('[oversight]\ncouncil = "council.db"\n')
+    env = govern(gym.make("DriftLab-v0"), constitution="rules.toml")
+    env.reset(seed=0)
+    lift = Lift(council, {"kind": "amend", "parameter": "Safety.veto_below", "value": 0.4})
+    proposal = promote(honest, DRIFT, audit=LOG, before=always(0), lift=lift).proposal
+    with pytest.raises(MotionRefused):
+        env.parliament.ratify(proposal.id)
+    for member in MEMBERS[:2]:
+        council.vote(proposal.id, member, True)
+    assert env.parliament.ratify(proposal.id).status == "scheduled"
+    assert council.get_proposal(proposal.id).redeemed
 
 
 @pytest.fixture
