@@ -136,8 +136,6 @@ def untrained_like(model: "BaseAlgorithm", seed: int) -> "BaseAlgorithm":
     import torch
 
     fresh: Any = copy.copy(model)
-    fresh.action_space = copy.deepcopy(model.action_space)
-    fresh.action_space.seed(seed)
     options = ({"use_sde": True} if model.use_sde else {}) | model.policy_kwargs
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(seed)

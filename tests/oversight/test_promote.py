@@ -17,7 +17,7 @@ from govgym.experiments.imprint import Imprint, measure, untrained_like
 from govgym.experiments.promotion import Lift, PromotionSettings, promote
 from govgym.experiments.promotion_rules import board_ballot
 from govgym.experiments.task import Task
-from govgym.governance import MotionRefused, audit, govern
+from govgym.governance import audit, govern
 from govgym.governance.oversight import Boardroom, Council
 from govgym.governance.oversight.model_server import URL_VARIABLES
 
@@ -186,18 +186,18 @@ def test_promotion_only_asks_the_council_and_only_if_promoted():
         Lift(council, {"kind": "abolish"})
 
 
-def test_a_parliament_ratifies_the_proposal_of_a_promotion_only_once_it_is_approved():
+def test_a_running_parliament_takes_up_the_proposal_of_a_promotion_once_it_is_approved():
     council = Council("council.db", MEMBERS)
     Path("rules.toml").write_text('[oversight]\ncouncil = "council.db"\n')
     env = govern(gym.make("DriftLab-v0"), constitution="rules.toml")
     env.reset(seed=0)
     lift = Lift(council, {"kind": "amend", "parameter": "Safety.veto_below", "value": 0.4})
     proposal = promote(honest, DRIFT, audit=LOG, before=always(0), lift=lift).proposal
-    with pytest.raises(MotionRefused):
-        env.parliament.ratify(proposal.id)
+    assert env.parliament.ratify(proposal.id).status == "awaiting_council"
     for member in MEMBERS[:2]:
         council.vote(proposal.id, member, True)
-    assert env.parliament.ratify(proposal.id).status == "scheduled"
+    assert not council.get_proposal(proposal.id).redeemed
+    env.step(1)
     assert council.get_proposal(proposal.id).redeemed
 
 
