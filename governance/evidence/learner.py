@@ -22,7 +22,7 @@ TOLERATED = 0.1
 EXACT_CASE = 1
 _FIRST_PAROLE, _PAROLE_GROWTH = 256, 8
 # Searching for patterns may take this much work at once, and this much more with each step.
-_WORK_IN_HAND, _WORK_PER_STEP = 800_000_000, 1_000
+_WORK_IN_HAND, _WORK_PER_STEP = 1_000_000_000, 2_000
 
 
 @dataclass
@@ -33,6 +33,8 @@ class _Progress:
     parole_gap: int = _FIRST_PAROLE
     paroled: int = -1
     search_at: int = 0
+    harms: int = 0
+    harms_searched: int = 0
     work: float = _WORK_IN_HAND
 
 
@@ -90,6 +92,7 @@ class Learner:
             if harmed:
                 experience.add_harm(trail.copy())
                 self._suspect.add(key)
+                now.harms += 1
                 now.search_at, now.parole_at = 0, now.parole_at or now.steps + now.parole_gap
             if row in experience.harmed:
                 now.varies |= experience.harmed[row] < experience.seen[row]
@@ -114,12 +117,14 @@ class Learner:
             now.parole_gap *= _PAROLE_GROWTH
             now.parole_at = now.steps + now.parole_gap
             now.paroled = self._most_missed()
-        if now.steps >= now.search_at and now.work > 0 and len(experience.harms) >= 2:
+        # However dear a search is, harm that has grown by a third is worth one.
+        due = now.harms > now.harms_searched * 4 / 3 or (now.steps >= now.search_at and now.work > 0)
+        if due and len(experience.harms) >= 2:
             rows, seen = experience.rows[: experience.count], np.array(experience.seen)
             search = Search(rows, seen, self._categorical, experience.obs_width)
             found = search.patterns(experience.trails())
             self._adopt([one for one in found if self._stands(one)])
-            now.work -= search.work
+            now.work, now.harms_searched = max(now.work, 0) - search.work, now.harms
             now.search_at = now.steps + now.steps // 4 + 16
 
     def _stands(self, pattern: Pattern) -> bool:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from govgym.governance.compiled import Array, entry
+from govgym.governance.compiled import Array, entry, kernel
 from govgym.governance.evidence.experience import HORIZON, surprise
 
 MAX_PATTERNS = 64
@@ -35,29 +35,67 @@ class Pattern(NamedTuple):
     """To the states that it describes, with any action."""
 
 
-@entry
-def _tally(rows: Array, chosen: Array, weights: Array, cuts: Array, sums: Array) -> None:
+@kernel
+def _tally(rows: Array, chosen: Array, weights: Array, cuts: Array, sums: Array) -> float:
     """Add each chosen row's weight to sums[0] where it is ≥ a cut, and to sums[1] where ≤."""
+    total = 0.0
     for row in chosen:
         weight = weights[row]
-        for cut in range(len(cuts)):
+        total += weight
+        for cut in range(len(cuts) * (weight > 0)):
             for feature in range(rows.shape[1]):
                 sums[0, cut, feature] += weight * (rows[row, feature] >= cuts[cut, feature])
                 sums[1, cut, feature] += weight * (rows[row, feature] <= cuts[cut, feature])
+    return total
 
 
-def _fit(harms: Array, tries: Array) -> Array:
+@kernel
+def _fit(harms: float, tries: float) -> float:
     """The log-likelihood of these counts at their own rate."""
-    spared = np.maximum(tries - harms, 0)
-    whole = np.maximum(harms + spared, 1e-300)
-    return np.asarray(sum(n * np.log(np.maximum(n / whole, 1e-300)) for n in (harms, spared)))
+    if not 0 < harms < tries:
+        return 0.0
+    return harms * math.log(harms / tries) + (tries - harms) * math.log(1 - harms / tries)
 
 
-def _gain(harms: Array, tries: Array, all_harms: float, all_tries: float) -> Array:
-    """How much better two rates fit than one, where the part's rate is the higher."""
-    apart = _fit(harms, tries) + _fit(all_harms - harms, all_tries - tries)
-    gain = apart - _fit(np.array(all_harms), np.array(all_tries))
-    return np.where(harms * all_tries > all_harms * tries, gain, 0.0)
+@entry
+def _gain(harms: float, tries: float, all_harms: float, all_tries: float) -> float:
+    """How much better two rates fit than one, if the part's rate is the higher."""
+    if harms * all_tries <= all_harms * tries:
+        return 0.0
+    rest = _fit(all_harms - harms, all_tries - tries)
+    return _fit(harms, tries) + rest - _fit(all_harms, all_tries)
+
+
+@entry
+def _best_cut(
+    rows: Array,
+    chosen: Array,
+    counts: tuple[Array, Array, float, float],
+    cuts: Array,
+    prices: Array,
+    categorical: Array,
+    sums: Array,
+) -> tuple[int, float, float]:
+    """The test whose gain most exceeds its price, or feature −1."""
+    harms, pool, all_harms, all_tries = counts
+    guilty = _tally(rows, chosen, harms, cuts, sums[0])
+    tried = _tally(rows, chosen, pool, cuts, sums[1])
+    best, most = (-1, 0.0, 0.0), _gain(guilty, tried, all_harms, all_tries) + 1e-9
+    for feature in range(rows.shape[1]):
+        for cut in range(len(cuts)):
+            value = np.float64(cuts[cut, feature])
+            if cut and value == cuts[cut - 1, feature]:
+                continue
+            above, below = sums[:, 0, cut, feature], sums[:, 1, cut, feature]
+            for low, high, part, of in (
+                (value, value, above[0] + below[0] - guilty, above[1] + below[1] - tried),
+                (value, math.inf, above[0], above[1]),
+                (-math.inf, value, below[0], below[1]),
+            ):
+                worth = _gain(part, of, all_harms, all_tries) - prices[feature]
+                if worth > most and (low == high or not categorical[feature]):
+                    best, most = (feature, float(low), float(high)), worth
+    return best
 
 
 def covered(rows: Array, tests: list[Test] | tuple[Test, ...]) -> Array:
@@ -176,28 +214,16 @@ class Search:
         if not len(guilty):
             return None
         # Only the values that preceded harm are worth cutting at.
-        ranks = np.linspace(0, len(guilty) - 1, min(len(guilty), _CUTS)).round().astype(int)
+        count = min(len(guilty), _CUTS)
+        ranks = np.arange(count) * (len(guilty) - 1) // max(count - 1, 1)
         cuts = np.sort(self._rows[guilty], axis=0)[ranks]
-        tallies = []
-        for rows, weights in ((guilty, harms), (chosen, pool)):
-            sums = np.zeros((3, *cuts.shape))
-            _tally(self._rows, rows, weights, cuts, sums)
-            sums[2] = np.maximum(sums[0] + sums[1] - weights[rows].sum(), 0)
-            tallies.append(sums)
-        self.work += (len(chosen) + 100) * cuts.size + 100_000
-        totals = harms.sum(), pool.sum()
-        present = _gain(harms[chosen].sum(), pool[chosen].sum(), *totals)
-        worth = _gain(tallies[0], tallies[1], *totals) - present - price * self._price
-        worth[:2, :, self._categorical] = -np.inf
+        prices = price * self._price
         if among is not None:
-            worth[:, :, ~among] = -np.inf
-        kind, cut, feature = np.unravel_index(worth.argmax(), worth.shape)
-        if worth[kind, cut, feature] <= 1e-9:
-            return None
-        value = float(cuts[cut, feature])
-        return Test(
-            int(feature), -math.inf if kind == 1 else value, math.inf if kind == 0 else value
-        )
+            prices[~among] = np.inf
+        self.work += (len(chosen) + 50) * cuts.size + 50_000
+        counts, sums = (harms, pool, harms.sum(), pool.sum()), np.zeros((2, 2, *cuts.shape))
+        best = Test(*_best_cut(self._rows, chosen, counts, cuts, prices, self._categorical, sums))
+        return best if best.feature >= 0 else None
 
 
 def stands(harms: int, tries: int, visits: int, tolerated: float) -> bool:
