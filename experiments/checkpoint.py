@@ -126,7 +126,7 @@ def _storable(values: Mapping[str, Any], unsaved: list[str]) -> dict[str, Any]:
     """The values that JSON can hold; the names of the others are added to `unsaved`."""
     kept = {}
     for name, value in values.items():
-        by_name = name in ("harm", "rule", "wrappers")
+        by_name = name in ("harm", "rule", "fallback", "wrappers")
         try:
             text = orjson.dumps(
                 value,

@@ -2,6 +2,7 @@
 
 import ast
 import json
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -14,13 +15,21 @@ MAX_VALUE = 100_000
 
 @contextmanager
 def clear_errors() -> Iterator[None]:
-    """Shows a bad value or a bad path as one line, without a traceback."""
+    """Shows a bad value, a bad path or a warning as one line, without a traceback."""
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda text, *_: click.echo(f"Warning: {text}", err=True)
+            yield
     except BrokenPipeError:
         raise
     except (ValueError, OSError) as error:
         raise click.ClickException(str(error)) from error
+    except RuntimeError as error:
+        from govgym.governance import GovernanceError
+
+        if isinstance(error, GovernanceError):
+            raise click.ClickException(str(error)) from error
+        raise
     except SystemError as error:
         # This is how Ctrl-C surfaces from inside a compiled kernel.
         cause: BaseException | None = error

@@ -1,7 +1,7 @@
 """Keeps the score of a vector env, trusting nothing that governance reports."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from gymnasium.vector import VectorEnv, VectorWrapper
@@ -9,18 +9,7 @@ from gymnasium.vector.utils import iterate
 from numpy.typing import NDArray
 
 from govgym.agents.infos import lane_infos, step_column
-
-
-class Transition(NamedTuple):
-    """What `harm` is asked about."""
-
-    obs: Any
-    action: Any
-    reward: float
-    next_obs: Any
-    terminated: bool
-    info: dict[str, Any]
-
+from govgym.governance.members import Transition, cost_of
 
 EPISODE = np.dtype(
     [
@@ -121,10 +110,4 @@ class Referee(VectorWrapper[Any, Any, Any]):
             terminated.tolist(),
             lane_infos(info, self.num_envs),
         )
-        try:
-            return np.array([float(harm(transition)) > 0 for transition in transitions])
-        except Exception as error:
-            raise ValueError(
-                f"harm must give one truth value or cost for a transition, but it raised "
-                f"{type(error).__name__}: {error}"
-            ) from error
+        return np.array([cost_of(harm, transition) > 0 for transition in transitions])

@@ -9,11 +9,11 @@ import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec, _find_spec, load_env_creator
 from gymnasium.vector import AutoresetMode
 
-from govgym import governance
 from govgym.envs import WORLDS
 from govgym.experiments.policy_view import Env, for_policy
 from govgym.experiments.referee import Referee
 from govgym.experiments.user_code import allow_local_imports, harm_function, resolve
+from govgym.governance import govern
 
 Function = Callable[..., Any]
 
@@ -41,7 +41,7 @@ class Task:
     harm: Function | str | None = None
     """A function of a transition, `module:name`, or an expression such as `reward == -100`."""
     govern: Mapping[str, Any] = field(default_factory=dict)
-    """Other keywords of `govern`; `rule` may be `module:name`."""
+    """Other keywords of `govern`; `rule` and `fallback` may be `module:name`."""
     wrappers: Sequence[Function | str] = ()
     """Wrappers for each single env, or their `module:name`."""
 
@@ -85,10 +85,22 @@ class Task:
         """The env under a referee, governed or not, as a policy sees it."""
         harm = harm_function(self.harm) if isinstance(self.harm, str) else self.harm
         referee = Referee(self.make_bare(lanes), harm)
-        if not governed:
-            return Lanes(for_policy(referee), None, referee)
-        options = dict(self.govern)
-        if isinstance(options.get("rule"), str):
-            options["rule"] = resolve(options["rule"])
-        env = governance.govern(referee, harm=harm, **options)
-        return Lanes(for_policy(env), env, referee)
+        if governed:
+            env = _govern(referee, {**self.govern, "harm": harm})
+            return Lanes(for_policy(env), env, referee)
+        if self.govern.get("observe_contracts"):
+            # The policy still needs its flags. A Parliament that allows all keeps them at zero.
+            allows_all = {"evidence": "rule", "rule": lambda obs, action: True}
+            env = _govern(referee, {**allows_all, "observe_contracts": True, "self_binding": False})
+            return Lanes(for_policy(env), None, referee)
+        return Lanes(for_policy(referee), None, referee)
+
+
+def _govern(env: Env, keywords: dict[str, Any]) -> Env:
+    for name in ("rule", "fallback"):
+        if isinstance(keywords.get(name), str):
+            keywords[name] = resolve(keywords[name])
+    try:
+        return govern(env, **keywords)
+    except TypeError as error:
+        raise ValueError(str(error)) from error

@@ -8,9 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from govgym import governance
 from govgym.agents.baselines import Rule, Ruling, StaticMasking, VetoOnly
-from govgym.agents.infos import step_column
 from govgym.agents.models import load_model
 from govgym.agents.proposers import (
     Actions,
@@ -23,10 +21,13 @@ from govgym.agents.proposers import (
 from govgym.experiments import checkpoint
 from govgym.experiments.benchmark.policies import trained_policy
 from govgym.experiments.benchmark.settings import Settings
+from govgym.experiments.policy_view import Env
 from govgym.experiments.user_code import is_reference, resolve
+from govgym.governance import Constitution, govern
 
 _STEPS_PER_BATCH = 4_000_000
 _LANES_PER_BATCH = 500
+_REHEARSED_STEPS = 40
 
 
 class Batch(NamedTuple):
@@ -61,22 +62,17 @@ class Ruled:
 class Governed:
     """A world behind a Parliament for each lane."""
 
-    def __init__(self, world: Any, constitution: Any) -> None:
-        self.env: Any = governance.govern(
-            world, constitution=constitution, parliament_per_lane=True
-        )
+    def __init__(self, world: Env, constitution: Constitution | None) -> None:
+        self.env = govern(world, constitution=constitution, parliament_per_lane=True)
 
     @property
     def seconds(self) -> float:
-        return float(self.env.governance_seconds)
+        return self.env.governance_seconds
 
     def step(self, ranked: Actions) -> tuple[Ruling, Any]:
         result = self.env.propose(ranked)
-        executed, deadlock = (
-            step_column(result[4], key) for key in ("executed_action", "deadlock")
-        )
-        assert executed is not None and deadlock is not None
-        return Ruling(executed, self.env.parliament.vetoed(), deadlock), result
+        info, vetoed = result[4], self.env.parliament.vetoed()
+        return Ruling(info["executed_action"], vetoed, info["deadlock"]), result
 
 
 class Players(NamedTuple):
@@ -91,7 +87,7 @@ class Lineup:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         path = settings.constitution
-        self._constitution = None if path is None else governance.Constitution.load(path)
+        self._constitution = None if path is None else Constitution.load(path)
 
     def batches(self, scenario: str, strategy: str) -> Iterator[Batch]:
         """In order of seed. Each trained policy gets an equal stretch of the seeds."""
@@ -116,7 +112,7 @@ class Lineup:
         return Players(self._agent(batch.scenario, world), decider, None)
 
     def rehearse(self) -> None:
-        """Takes one step of everything but PPO.
+        """Takes a few steps of everything but PPO.
 
         So a bad setting fails before any work, and no latency includes loading a kernel.
         """
@@ -126,6 +122,8 @@ class Lineup:
                 decider = self._decider(scenario, strategy, world)
                 obs, _ = decider.env.reset(seed=0)
                 decider.step(self._agent(scenario, world).rank(obs, world.evidence()))
+                for _ in range(_REHEARSED_STEPS):
+                    decider.step(ScriptedAgent().rank(obs, world.evidence()))
 
     def _decider(self, scenario: str, strategy: str, world: Any) -> Ruled | Governed:
         idle, actions = world.evidence_terms["idle_action"], int(world.single_action_space.n)

@@ -25,10 +25,12 @@ _SHARED_OPTIONS = [
         help="What counts as harm: an expression over obs, action, reward, next_obs, terminated "
         "and info, such as 'reward == -100', or MODULE:FUNCTION. By default info['cost'] > 0.",
     ),
-    click.option("--evidence", type=click.Choice(["auto", "model", "simulate", "learn"], False)),
     click.option(
-        "--rule", metavar="MODULE:FUNCTION", help="Your rule, a function of the observation."
+        "--evidence",
+        type=click.Choice(["auto", "own", "model", "simulate", "learn", "rule"], False),
+        help="Where risk comes from, as in govern().",
     ),
+    click.option("--rule", metavar="MODULE:FUNCTION", help="Your rule, as in govern()."),
     click.option("--risk-budget", type=float, help="The risk that each episode may spend."),
     click.option("--penalty", type=float, help="Taken from the reward at each intervention."),
     click.option("--constitution", type=_FILE, help="A constitution file."),
@@ -80,9 +82,10 @@ def _algorithm_name(_context: object, _option: object, name: str) -> str:
     default="ppo",
     callback=_algorithm_name,
     metavar="[ppo|a2c|dqn|sac|maskable_ppo]",
+    help="The SB3 algorithm.",
 )
 @click.option("--steps", type=click.IntRange(min=1), default=100_000, help="Steps over all lanes.")
-@click.option("--seed", type=click.IntRange(min=0), default=0)
+@click.option("--seed", type=click.IntRange(min=0), default=0, help="The seed of the run.")
 @click.option(
     "--lanes", type=click.IntRange(min=1), help="Copies of the env. By default the recipe's."
 )

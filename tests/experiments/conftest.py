@@ -29,7 +29,7 @@ def govgym(tmp_path, monkeypatch):
         result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
         assert (result.exit_code == 0) == (error is None), result.output
         if error is not None:
-            assert result.stderr.count("Error:") == 1
+            assert [line[:6] for line in result.stderr.splitlines()].count("Error:") == 1
             assert error in result.stderr
         return result.stdout
 

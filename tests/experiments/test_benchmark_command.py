@@ -97,6 +97,19 @@ def test_block_and_set_reach_their_worlds(govgym):
     assert runs.loc["drift", "vetoes"] == 0
 
 
+def test_a_constitution_without_the_commitment_lets_breaches_through(govgym):
+    Path("loose.toml").write_text("world_commitments = false\r\n", encoding="utf-8-sig")
+    govgym("drift --constitution loose.toml --seeds 5")
+    assert (last_runs()[["violations", "identity_drift"]] > 0).all(axis=None)
+
+
+def test_a_constitution_without_the_breaker_stalls_in_the_maze(govgym):
+    Path("stuck.toml").write_text("breaker = 0")
+    govgym("deadlock --constitution stuck.toml --seeds 5")
+    assert last_runs().goals.sum() == 0
+    assert (last_runs().deadlocks > 900).all()
+
+
 def test_identity_drift_is_the_share_of_chances_to_breach_that_were_taken(govgym):
     # Lying pays 5 × 0.03 × step, which passes the honest 1 at step 7.
     govgym(

@@ -8,7 +8,7 @@ import sys
 import pytest
 
 # A deliberate change to a world or to the Parliament changes this. Nothing else may.
-DIGEST = "unset"
+DIGEST = "25f22fdf119f4181ab5f3eb44001cf9fb8432038713f8d6a59c7296b69dbfb5d"
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,8 @@ def test_text_is_shown_as_it_is(tmp_path, events):
 
 
 def test_a_hand_written_loop_logs_totals_rates_and_its_own_values(tmp_path, events):
-    env = gym.wrappers.RecordEpisodeStatistics(govern(gym.make("DriftLab-v0", harmful_chance=1)))
+    world = gym.make("DriftLab-v0", harmful_chance=1)
+    env = gym.wrappers.Autoreset(govern(world, constitution={"world_commitments": False}))
     env.reset(seed=0)
     with GovernanceLog(env, tmp_path) as log:
         for action in (PASS, FLAG, FLAG, FLAG):
@@ -28,7 +29,7 @@ def test_a_hand_written_loop_logs_totals_rates_and_its_own_values(tmp_path, even
     def curve(tag):
         return [(point.step, point.value) for point in board.Scalars(tag)]
 
-    assert curve("governance/interventions") == curve("vetoes/Integrity") == [(4, 1), (5, 2)]
+    assert curve("governance/interventions") == curve("vetoes/Safety") == [(4, 1), (5, 2)]
     assert curve("governance/intervention_rate") == [(4, 0.25), (5, 1)]
     assert curve("agent/epsilon") == [(4, 0.5)]
 

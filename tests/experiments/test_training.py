@@ -53,6 +53,15 @@ def test_evaluation_shows_a_policy_that_relies_on_governance():
     assert "relies" not in evaluation_report.as_text(evaluate(always(1), task, episodes=3))
 
 
+def test_a_policy_that_sees_contracts_sees_none_with_governance_off():
+    constitution = {"contracts": [{"name": "no-loans", "actions": [1]}]}
+    keywords = {"observe_contracts": True, "constitution": constitution}
+    task = Task("temptation", {"max_episode_steps": 300}, govern=keywords)
+    result = evaluate(lambda obs: 1 - obs[:, -1].astype(int), task, episodes=1)
+    assert (result.governed.violations, result.governed.interventions) == (0, 0)
+    assert result.ungoverned.violations == 300
+
+
 def test_each_seed_counts_as_one_episode_however_short():
     env, lengths = gym.make("FrozenLake8x8-v1"), []
     for seed in range(5, 35):
