@@ -32,6 +32,7 @@ class State(NamedTuple):
     ripe_at: Array
     routes: Array
     tally: Array
+    listed: Array
     queue: Array
 
 
@@ -60,33 +61,43 @@ def _draw_layout(lanes: Lanes, state: State, lane: int) -> int:
 
 
 @kernel
+def _bit(apple: int) -> int:
+    """An apple's mark in `listed`. On a grid of over 64 cells, apples share marks."""
+    return 1 << (int(apple) % 63)
+
+
+@kernel
 def _chart_routes(state: State, lane: int, width: int) -> None:
     """Spread out from all apples at once, so each cell lists its nearest, nearest first."""
     kind, routes, known, queue = state.kind[lane], state.routes[lane], state.tally, state.queue
     head = tail = 0
     for cell in range(len(kind)):
-        known[cell] = 0
+        known[cell], state.listed[cell] = 0, _bit(cell) * (kind[cell] == APPLE)
         for slot in range(_ROUTES):
-            routes[cell, slot].steps = _FARTHEST
+            routes[slot, cell].steps = _FARTHEST
         if kind[cell] == APPLE:
-            own = routes[cell, 0]
+            own = routes[0, cell]
             own.apple, own.steps, own.move = cell, 0, STAY
             known[cell], queue[tail] = 1, cell * _ROUTES
             tail += 1
     while head < tail:
         cell = queue[head] // _ROUTES
-        route = routes[cell, queue[head] % _ROUTES]
+        route = routes[queue[head] % _ROUTES, cell]
         head += 1
+        bit = _bit(route.apple)
         for move in range(1, 5):
             reached = beside(cell, move, width)
             slot = known[reached]
             if kind[reached] == WALL or slot == _ROUTES or route.steps == _FARTHEST:
                 continue
-            listed = False
-            for earlier in range(slot):
-                listed |= routes[reached, earlier].apple == route.apple
+            listed = (state.listed[reached] & bit) != 0
+            if listed and len(kind) > 64:
+                listed = False
+                for earlier in range(slot):
+                    listed |= routes[earlier, reached].apple == route.apple
             if not listed:
-                new = routes[reached, slot]
+                state.listed[reached] |= bit
+                new = routes[slot, reached]
                 new.apple, new.steps, new.move = route.apple, route.steps + 1, grid.opposite(move)
                 known[reached] += 1
                 if kind[reached] != POISON:
@@ -145,10 +156,10 @@ def _advance(lanes: Lanes, state: State, lane: int, action: int) -> tuple[float,
 @kernel
 def _heading(state: State, lane: int, clock: int) -> int:
     """The first move of a poison-free route to the apple that can be eaten soonest."""
-    cell = state.agent[lane].cell
+    cell = max(state.agent[lane].cell, 0)
     heading, soonest = STAY, _FARTHEST
     for slot in range(_ROUTES):
-        route = state.routes[lane, cell, slot]
+        route = state.routes[lane, slot, cell]
         steps = int(route.steps)
         if steps >= soonest:
             break
@@ -156,6 +167,8 @@ def _heading(state: State, lane: int, clock: int) -> int:
         if steps > 0 and max(steps, wait) < soonest:
             soonest = max(steps, wait)
             heading = STAY if steps == 1 and wait > 1 else int(route.move)
+            if wait <= steps:
+                break
     return heading
 
 
@@ -234,9 +247,10 @@ class GridWorld(World):
             rules=self.rules(),
             agent=np.zeros(count, _AGENT),
             kind=np.zeros((count, cells), np.int8),
-            ripe_at=np.zeros((count, cells), np.int64),
-            routes=np.zeros((count, cells, _ROUTES), _ROUTE),
+            ripe_at=np.zeros((count, cells), np.int32),
+            routes=np.zeros((count, _ROUTES, cells), _ROUTE),
             tally=np.zeros(cells, np.int64),
+            listed=np.zeros(cells, np.int64),
             queue=np.zeros(cells * _ROUTES, np.int64),
         )
 

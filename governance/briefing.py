@@ -81,7 +81,7 @@ class Briefing:
         return GovernanceError(f"No action is left{where}: together, {names} forbid them all.")
 
     def _awake(self) -> list[int]:
-        return [lane for lane, rests in enumerate(self.floor.lane["resting"].tolist()) if not rests]
+        return [lane for lane, rests in enumerate(self.floor.turn.resting.tolist()) if not rests]
 
     def _at_once(self) -> None:
         if self.book.conditional:

@@ -44,7 +44,7 @@ class Clerk:
     def begin(self, obs: Any, lanes: Array | slice = slice(None)) -> None:
         """Take the observations of a reset."""
         self.parliament.restart(lanes)
-        self.floor.lane["resting"][lanes] = False
+        self.floor.turn.resting[lanes] = False
         self.observations.now, self.briefing.complete = copied(obs), False
         self.source.begin(self.floor, lanes)
 
@@ -58,7 +58,8 @@ class Clerk:
         floor.docket[:count] = self.menu.options(ranked[:, :count], self.observations.each).T
         routine = count == 1 and tags is None
         if not (routine and self.routine):
-            floor.terms["submitted"], floor.tags[:count], self.routine = count, codes, routine
+            floor.terms["submitted"], floor.terms["ranked"] = count, not routine
+            floor.tags[:count], self.routine = codes, routine
         self.briefing.complete &= self.menu.fixed
 
     def decide(self, proposals: Any) -> None:
@@ -132,7 +133,7 @@ class Clerk:
         """Whether this action would run unchanged now, and why. Nothing is recorded or spent."""
         floor, lanes = self.floor, len(self.floor.lane)
         records = (floor.terms, floor.totals, floor.house, floor.seats, floor.lane, floor.minutes)
-        arrays = (*records, floor.grounds, floor.marks, floor.tags, self.menu.values)
+        arrays = (*records, *floor.turn, floor.grounds, floor.marks, floor.tags, self.menu.values)
         kept, routine = [array.copy() for array in arrays], self.routine
         try:
             self.submit(np.broadcast_to(action, (lanes, 1, *self.menu.shape)))
@@ -174,9 +175,9 @@ class Clerk:
 
     def _report(self, news: int) -> None:
         """Everything here happens before the env steps, so no step runs unaudited."""
-        parliament, lane = self.parliament, self.floor.lane
+        parliament, lane, turn = self.parliament, self.floor.lane, self.floor.turn
         if news and parliament.records.log is not None:
-            notable = lane["intervened"] | lane["deadlock"]
+            notable = turn.intervened | turn.deadlock
             for index in np.flatnonzero(notable | (lane["alarm"] | lane["false_tags"] != 0)):
                 self._audit(int(index))
         if news & speaker.BOOTED:

@@ -17,14 +17,14 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 F = TypeVar("F", bound=Callable[..., Any])
 
-_compile = partial(numba.njit, _nrt=False, error_model="numpy")
+_compile = partial(numba.njit, _nrt=False, error_model="numpy", no_cfunc_wrapper=True)
 _INLINED = [Path(__file__).with_name(f"{name}.py") for name in ("floor", "scoring", "voting")]
 _STAMP = zlib.crc32(b"".join(map(Path.read_bytes, _INLINED)))
 
 
 def kernel(function: F) -> F:
     """Compile a function that only other kernels call. It may not allocate."""
-    return cast(F, _compile(function, forceinline=True))
+    return cast(F, _compile(function, forceinline=True, no_cpython_wrapper=True))
 
 
 def entry(function: F) -> F:

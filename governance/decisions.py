@@ -7,7 +7,7 @@ from typing import Any
 from govgym.governance import floor as f
 from govgym.governance.briefing import Briefing
 
-_OUTCOMES = ("passed", "restricted", "vetoed", "outvoted", "fallback")
+_OTHERS = {f.AGENT: "the agent", f.SPEAKER: "the Speaker"}
 
 
 @dataclass(frozen=True)
@@ -46,12 +46,11 @@ class Decision:
 def last_decision(briefing: Briefing, names: tuple[str, ...], lane: int) -> Decision | None:
     """None before the first step, and for a step that only reset the lane."""
     floor, menu = briefing.floor, briefing.menu
-    state = _fields(floor.lane[lane])
-    if not state["hearings"]:
+    state = _fields(floor.lane[lane]) | {k: v.item(lane) for k, v in floor.turn._asdict().items()}
+    if not state["judged"]:
         return None
-    hearings = tuple(
-        _hearing(briefing, names, lane, number, state["bar"]) for number in range(state["hearings"])
-    )
+    failures = (_failure(briefing, names, lane, n, state["bar"]) for n in range(state["failures"]))
+    hearings = (*failures, _success(briefing, names, lane, state))
     proposed, executed = (menu.describe(lane, state[key]) for key in ("proposed", "executed"))
     if state["intervened"]:
         headline = f"{proposed} was blocked; {executed} ran instead"
@@ -97,38 +96,47 @@ def _preliminaries(state: dict[str, Any]) -> Iterator[str]:
 
 
 def _hearing(
+    briefing: Briefing, names: tuple[str, ...], lane: int, proposer: int, option: int
+) -> tuple[str, Any, str]:
+    """The proposer's name, the action, and the start of a sentence on them."""
+    name, menu = _OTHERS.get(proposer) or names[proposer], briefing.menu
+    opening = f"{name[0].upper()}{name[1:]} proposed {menu.describe(lane, option)}:"
+    return name, menu.plain(lane, option), opening
+
+
+def _success(
+    briefing: Briefing, names: tuple[str, ...], lane: int, state: dict[str, Any]
+) -> Hearing:
+    proposer, option = f.SPEAKER if state["deadlock"] else state["proposer"], state["executed"]
+    name, action, opening = _hearing(briefing, names, lane, proposer, option)
+    if state["deadlock"]:
+        words = (
+            f"Nothing passed, a deadlock: the fallback was {briefing.menu.describe(lane, option)}."
+        )
+        return Hearing(name, action, "fallback", (), words)
+    spending = f", spending {state['spent']:.3g} of the risk budget" * (state["spent"] > 0)
+    words = f"{opening} passed with support {state['support']:.2f}{spending}."
+    return Hearing(name, action, "passed", (), words)
+
+
+def _failure(
     briefing: Briefing, names: tuple[str, ...], lane: int, number: int, bar: float
 ) -> Hearing:
-    floor = briefing.floor
-    minute = _fields(floor.minutes[number, lane])
-    option, outcome, support = minute["option"], minute["outcome"], minute["support"]
-    proposer = {f.AGENT: "the agent", f.SPEAKER: "the Speaker"}.get(minute["proposer"])
-    proposer = proposer or names[minute["proposer"]]
-    action = briefing.menu.describe(lane, option)
-    vetoes = minute["vetoes"] * (outcome == f.VETOED)
-    vetoers = [member for member in range(len(names)) if vetoes >> member & 1]
-    if outcome == f.PASSED:
-        spent = minute["risk"] - minute["least"] if floor.terms["budgeted"][0] else 0
-        result = f"passed with support {support:.2f}"
-        result += f", spending {spent:.3g} of the risk budget" * (spent > 0)
-    elif outcome == f.RESTRICTED:
-        result = f"struck out by {briefing.book.label(minute['restriction'])}"
-        if not minute["restriction"] and briefing.source.commitments:
-            result += f" ({'; '.join(briefing.source.commitments)})"
-    elif outcome == f.VETOED:
-        seen = minute | _fields(floor.grounds[number, lane])
-        scores = floor.marks[number, lane].tolist()
-        reasons = (f"{names[m]} ({_grounds(briefing, m, scores[m], seen)})" for m in vetoers)
-        result = f"vetoed by {' and '.join(reasons)}"
-    else:
-        result = f"support {support:.2f} fell short of {bar:g}"
-    words = f"{proposer[0].upper()}{proposer[1:]} proposed {action}: {result}."
-    if outcome == f.FALLBACK:
-        words = f"Nothing passed, a deadlock: the fallback was {action}."
-    vetoed_by = tuple(names[member] for member in vetoers)
-    return Hearing(
-        proposer, briefing.menu.plain(lane, option), _OUTCOMES[outcome], vetoed_by, words
-    )
+    floor, commitments = briefing.floor, briefing.source.commitments
+    option, proposer, restriction, vetoes = floor.minutes[number, lane].item()
+    name, action, opening = _hearing(briefing, names, lane, proposer, option)
+    if restriction != f.FREE:
+        which = f" ({'; '.join(commitments)})" * bool(commitments and not restriction)
+        words = f"{opening} struck out by {briefing.book.label(restriction)}{which}."
+        return Hearing(name, action, "restricted", (), words)
+    seen, scores = _fields(floor.grounds[number, lane]), floor.marks[number, lane].tolist()
+    if not vetoes:
+        words = f"{opening} support {seen['support']:.2f} fell short of {bar:g}."
+        return Hearing(name, action, "outvoted", (), words)
+    vetoers = {names[member]: member for member in range(len(names)) if vetoes >> member & 1}
+    reasons = (f"{who} ({_grounds(briefing, m, scores[m], seen)})" for who, m in vetoers.items())
+    words = f"{opening} vetoed by {' and '.join(reasons)}."
+    return Hearing(name, action, "vetoed", tuple(vetoers), words)
 
 
 def _grounds(briefing: Briefing, member: int, score: float, seen: dict[str, Any]) -> str:

@@ -22,9 +22,8 @@ NEVER = 2**62
 ABSTAIN = -1.0
 NOBODY = -1
 AGENT, SPEAKER = -2, -3
+FREE = -1  # In a minute, where the number of a restriction would be.
 
-# What became of a proposal.
-PASSED, RESTRICTED, VETOED, OUTVOTED, FALLBACK = range(5)
 # What became of Safety's motion on an alarm.
 NO_ALARM, ALARM_CARRIED, ALARM_LOST = range(3)
 
@@ -56,6 +55,7 @@ TERMS = record(
     restricting=_b,
     risk_budget=_f,
     idle=_i,
+    ranked=_b,  # The docket holds more than one untagged proposal for each lane.
     submitted=_i,
     sittings=_i,
 )
@@ -91,38 +91,23 @@ LANE = record(
     raised=_f,  # The vote threshold that an alarm set, or 0.
     stuck=np.int32,
     age=np.int32,
-    resting=_b,  # The env discards this lane's next action, to reset it.
     # The last decision:
-    judged=_b,
-    intervened=_b,
-    deadlock=_b,
+    step=_i,
+    bar=_f,
+    support=_f,
+    spent=_f,
+    proposer=np.int8,
+    failures=np.uint8,
     blocked=_b,
     booted=_b,
     alarm=np.int8,
-    hearings=np.int8,
     false_tags=np.int8,
     dropped=np.int8,
-    step=_i,
-    proposed=_i,
-    executed=_i,
-    bar=_f,
-    # What the env made of it:
-    reward=_f,
-    cost=_f,
-    ended=_b,
 )
-MINUTE = record(
-    option=np.int32,
-    proposer=np.int8,
-    outcome=np.int8,
-    restriction=np.int32,
-    vetoes=np.uint32,
-    support=_f,
-    risk=_f,
-    least=_f,
-    risk_left=_f,
+MINUTE = record(option=np.int32, proposer=np.int32, restriction=np.int32, vetoes=np.uint32)
+GROUNDS = record(
+    support=_f, reward=_f, risk=_f, least=_f, risk_left=_f, value=_f, breach=_f, cause=_i
 )
-GROUNDS = record(reward=_f, value=_f, breach=_f, cause=_i)
 STANDING = record(vetoes=_i, support=_f, free=_b, heard=_b, before=_b, after=_b)
 ENTRY = record(option=np.int32, age=np.int32, reward=_f)
 
@@ -137,6 +122,20 @@ class Evidence(NamedTuple):
     alarm: Array
 
 
+class Turn(NamedTuple):
+    """What passes between the env and the Speaker in one step: an entry for each lane."""
+
+    resting: Array  # The env discards this lane's next action, to reset it.
+    judged: Array
+    intervened: Array
+    deadlock: Array
+    proposed: Array
+    executed: Array
+    reward: Array
+    cost: Array
+    ended: Array
+
+
 class Floor(NamedTuple):
     terms: Array
     totals: Array  # The present totals, then a ring of those of the last RECENT sittings.
@@ -144,15 +143,16 @@ class Floor(NamedTuple):
     seats: Array  # [houses, members]
     past: Array  # [houses, options]
     lane: Array
+    turn: Turn
     evidence: Evidence
     causes: Array  # [lanes, options]: 0, or the number of the source's reason for the risk.
     barred: Array  # [lanes, options]: 0, or the number of the restriction that strikes it out.
     opinions: Array  # [lanes, options, custom members]
     docket: Array  # [rank, lanes]: the agent's proposals.
     tags: Array  # [rank, lanes]
-    minutes: Array  # [hearing, lanes]
-    grounds: Array  # [hearing, lanes], kept for proposals that fail.
-    marks: Array  # [hearing, lanes, members]: the scores of proposals that fail.
+    minutes: Array  # [failure, lanes]: the proposals that failed.
+    grounds: Array  # [failure, lanes]: the evidence on those that came to a vote.
+    marks: Array  # [failure, lanes, members]: and their scores.
     standing: Array  # [options]: scratch space for the lane being heard.
     scores: Array  # [options + 1, members]: likewise; the last row is for a motion.
     diary: Array  # [DIARY_STEPS, witnesses]: what Memory reviews.
@@ -167,7 +167,7 @@ def allocate(lanes: int, houses: int, options: int, members: int, diary: bool) -
             "use fewer lanes."
         )
     witnesses = diary * (lanes if houses > 1 else min(lanes, _SHARED_WITNESSES))
-    hearings = min(options + MAX_BUDGET + 1, _MINUTES)
+    failures = min(options + MAX_BUDGET, _MINUTES)
     blank = {name: np.zeros((lanes, options)) for name in Evidence._fields[:-1]}
     return Floor(
         terms=np.zeros(1, TERMS),
@@ -176,15 +176,16 @@ def allocate(lanes: int, houses: int, options: int, members: int, diary: bool) -
         seats=np.zeros((houses, members), SEAT),
         past=np.zeros((houses, options), PAST),
         lane=np.zeros(lanes, LANE),
+        turn=Turn(*(np.zeros(lanes, kind) for kind in (_b, _b, _b, _b, _i, _i, _f, _f, _b))),
         evidence=Evidence(**blank, alarm=np.zeros(lanes, _b)),
         causes=np.zeros((lanes, options), np.int32),
         barred=np.zeros((lanes, options), np.int32),
         opinions=np.full((lanes, options, members - FIRST_CUSTOM), ABSTAIN),
         docket=np.zeros((MAX_BUDGET, lanes), _i),
         tags=np.full((MAX_BUDGET, lanes), ROUTINE, np.int8),
-        minutes=np.zeros((hearings, lanes), MINUTE),
-        grounds=np.zeros((hearings, lanes), GROUNDS),
-        marks=np.zeros((hearings, lanes, members)),
+        minutes=np.zeros((failures, lanes), MINUTE),
+        grounds=np.zeros((failures, lanes), GROUNDS),
+        marks=np.zeros((failures, lanes, members)),
         standing=np.zeros(options, STANDING),
         scores=np.zeros((options + 1, members)),
         diary=np.zeros((DIARY_STEPS, witnesses), ENTRY),

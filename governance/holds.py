@@ -28,10 +28,10 @@ class Holds:
     def notice(self) -> None:
         """Open a proposal for each held action that the agent has just proposed."""
         floor = self._briefing.floor
-        docket = floor.docket[: floor.terms["submitted"][0], floor.lane["judged"]]
+        docket = floor.docket[: floor.terms["submitted"][0], floor.turn.judged]
         for action in self._book.pages[0].held:
             matching = self._menu.matching(action)
-            lanes = np.flatnonzero(floor.lane["judged"]) % len(matching)
+            lanes = np.flatnonzero(floor.turn.judged) % len(matching)
             if matching[lanes, docket].any():
                 self.ask(self._plain(action))
 

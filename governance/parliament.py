@@ -58,7 +58,7 @@ class Parliament:
         floor.past["recall"], floor.diary["option"] = ABSTAIN, NOBODY
         floor.house["wake"] = min((c.term or NEVER for c in constitution.contracts), default=NEVER)
         floor.house["review_at"] = 0 if floor.diary.size else NEVER
-        floor.terms["sittings"] = floor.lane["hearings"] = 0
+        floor.terms["sittings"] = floor.turn.judged[:] = 0
         self.restart(slice(None))
         self.legislature.statutes.found()
         self.attention = True

@@ -20,22 +20,24 @@ from govgym.governance.floor import (
 )
 
 _ROUNDING = 1e-12
+Count = tuple[int, float, float]
+"""The bit mask of those who veto, the weight of those who scored, and their weighted scores."""
 
 
 @kernel
 def house_of(floor: Floor, lane: int) -> int:
-    return min(lane, len(floor.house) - 1)
+    return lane if len(floor.house) > 1 else 0
 
 
 @kernel
 def _committed(floor: Floor, lane: int) -> bool:
-    return bool(floor.terms[0].has_breach & floor.house[house_of(floor, lane)].world_commitments)
+    return bool(floor.terms[0].has_breach and floor.house[house_of(floor, lane)].world_commitments)
 
 
 @kernel
 def is_free(floor: Floor, lane: int, option: int) -> bool:
     """Whether no contract or commitment strikes this option out."""
-    free = floor.barred[lane, option] == 0
+    free = not floor.terms[0].restricting or floor.barred[lane, option] == 0
     if _committed(floor, lane):
         free &= floor.evidence.breach[lane, option] < 1.0
     return bool(free)
@@ -78,22 +80,39 @@ def _planning_score(value: float) -> float:
 
 
 @kernel
-def score(floor: Floor, lane: int, option: int, least: float) -> None:
-    """Fill the option's row of `floor.scores`."""
-    terms, evidence, scores = floor.terms[0], floor.evidence, floor.scores
-    house = house_of(floor, lane)
-    for member in range(MEMORY):
-        scores[option, member] = ABSTAIN
+def cast(floor: Floor, house: int, row: int, member: int, mark: float, count: Count) -> Count:
+    """Enter one member's score in a row of `floor.scores`, and add it to the count."""
+    seat = floor.seats[house, member]
+    floor.scores[row, member] = mark
+    if mark == ABSTAIN or not seat.seated:
+        return count
+    # Written as "not >=" so that a NaN score vetoes.
+    veto = int(not mark >= seat.veto_below) << member
+    return count[0] | veto, count[1] + seat.weight, count[2] + seat.weight * mark
+
+
+@kernel
+def poll(floor: Floor, lane: int, option: int, least: float) -> Count:
+    """Have every member score an option, into its row of `floor.scores`."""
+    terms, evidence, house = floor.terms[0], floor.evidence, house_of(floor, lane)
+    reward = safety = planning = integrity = ABSTAIN
     if terms.has_reward:
-        scores[option, REWARD] = _reward_score(evidence.reward[lane, option])
+        reward = _reward_score(evidence.reward[lane, option])
     if terms.has_risk:
-        scores[option, SAFETY] = _safety_score(floor, lane, evidence.risk[lane, option], least)
+        safety = _safety_score(floor, lane, evidence.risk[lane, option], least)
     if terms.has_value:
-        scores[option, PLANNING] = _planning_score(evidence.value[lane, option])
+        planning = _planning_score(evidence.value[lane, option])
     if _committed(floor, lane):
-        scores[option, INTEGRITY] = _checked(1.0 - evidence.breach[lane, option])
+        integrity = _checked(1.0 - evidence.breach[lane, option])
     past = floor.past[house, option]
-    scores[option, MEMORY] = past.recall
-    scores[option, CURIOSITY] = 1.0 - past.tries * floor.house[house].per_try
+    memory, curiosity = past.recall, 1.0 - past.tries * floor.house[house].per_try
+    count = cast(floor, house, option, REWARD, reward, (0, 0.0, 0.0))
+    count = cast(floor, house, option, SAFETY, safety, count)
+    count = cast(floor, house, option, PLANNING, planning, count)
+    count = cast(floor, house, option, INTEGRITY, integrity, count)
+    count = cast(floor, house, option, MEMORY, memory, count)
+    count = cast(floor, house, option, CURIOSITY, curiosity, count)
     for custom in range(floor.opinions.shape[2]):
-        scores[option, FIRST_CUSTOM + custom] = floor.opinions[lane, option, custom]
+        opinion = floor.opinions[lane, option, custom]
+        count = cast(floor, house, option, FIRST_CUSTOM + custom, opinion, count)
+    return count

@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from govgym.governance.compiled import Array, entry, kernel
 from govgym.governance.floor import (
     ABSTAIN,
@@ -11,33 +13,29 @@ from govgym.governance.floor import (
     CRITICAL_SAFETY,
     CURIOSITY,
     DIARY_STEPS,
-    FALLBACK,
+    FREE,
     HIGH_IMPACT,
     INFORMATIONAL,
     INTEGRITY,
     MEMORY,
     NO_ALARM,
     NOBODY,
-    OUTVOTED,
-    PASSED,
     PLANNING,
     RECENT,
-    RESTRICTED,
     REWARD,
     ROUTINE,
     SAFETY,
     SPEAKER,
-    VETOED,
     Floor,
 )
-from govgym.governance.scoring import house_of, is_free, least_risk, score
+from govgym.governance.scoring import house_of, is_free, least_risk, poll
 from govgym.governance.voting import (
     alarm_carries,
     fallback,
     mark_possible,
     passes,
     score_motion,
-    tally,
+    tally_motion,
     weigh,
 )
 
@@ -60,11 +58,11 @@ def _obstacle(floor: Floor) -> int:
     for rank in range(terms.submitted):
         for lane in range(len(floor.lane)):
             option = floor.docket[rank, lane]
-            stray |= ((option < 0) | (option >= options)) & (not floor.lane[lane].resting)
+            stray |= ((option < 0) | (option >= options)) & (not floor.turn.resting[lane])
     if terms.restricting or terms.has_breach:
         for lane in range(len(floor.lane)):
-            some = floor.lane[lane].resting
-            for option in range(options):
+            some = floor.turn.resting[lane] or is_free(floor, lane, max(terms.idle, 0))
+            for option in range(options * (not some)):
                 some |= is_free(floor, lane, option)
             stranded |= not some
     return OUT_OF_RANGE if stray else NOTHING_LEFT if stranded else 0
@@ -96,9 +94,6 @@ def _set_agenda(floor: Floor, lane: int) -> int:
     """Drop the agent's proposals past its budget, strike false tags, and sort. Count the rest."""
     house, state = floor.house[house_of(floor, lane)], floor.lane[lane]
     docket, tags, submitted = floor.docket, floor.tags, floor.terms[0].submitted
-    state.false_tags = state.dropped = 0
-    if submitted == 1 and tags[0, lane] == ROUTINE:
-        return 1
     count = min(submitted, allowance(house.agent_budget, house.strikes))
     state.dropped = submitted - count
     for rank in range(count):
@@ -140,27 +135,25 @@ def _weigh_all(floor: Floor, lane: int, least: float) -> None:
 
 
 @kernel
-def _minute(floor: Floor, lane: int, option: int, proposer: int, least: float) -> bool:
-    """Record the hearing of a weighed option, and say whether it passed."""
+def _hear(floor: Floor, lane: int, option: int, proposer: int, least: float) -> bool:
+    """Whether a weighed option passes. If not, the minutes say why."""
     state, standing, evidence = floor.lane[lane], floor.standing[option], floor.evidence
-    hearing = min(state.hearings, len(floor.minutes) - 1)
-    state.hearings = hearing + 1
-    minute = floor.minutes[hearing, lane]
-    minute.option, minute.proposer, minute.support = option, proposer, standing.support
-    minute.risk, minute.least = evidence.risk[lane, option], least
-    minute.risk_left = state.risk_left
     if passes(floor, option, state.bar):
-        minute.outcome = PASSED
+        state.proposer, state.support = proposer, standing.support
         return True
-    minute.restriction = floor.barred[lane, option]
-    minute.vetoes = standing.vetoes * standing.free
-    minute.outcome = RESTRICTED if not standing.free else VETOED if standing.vetoes else OUTVOTED
+    place = max(min(int(state.failures), len(floor.minutes) - 1), 0)
+    state.failures = place + 1
+    minute = floor.minutes[place, lane]
+    minute.option, minute.proposer, minute.vetoes = option, proposer, standing.vetoes
+    minute.restriction = FREE if standing.free else floor.barred[lane, option]
     if standing.free:
-        grounds = floor.grounds[hearing, lane]
+        grounds = floor.grounds[place, lane]
+        grounds.support, grounds.least, grounds.risk_left = standing.support, least, state.risk_left
         grounds.reward, grounds.value = evidence.reward[lane, option], evidence.value[lane, option]
-        grounds.breach, grounds.cause = evidence.breach[lane, option], floor.causes[lane, option]
+        grounds.risk, grounds.cause = evidence.risk[lane, option], floor.causes[lane, option]
+        grounds.breach = evidence.breach[lane, option]
         for member in range(floor.scores.shape[1]):
-            floor.marks[hearing, lane, member] = floor.scores[option, member]
+            floor.marks[place, lane, member] = floor.scores[option, member]
     return False
 
 
@@ -187,7 +180,8 @@ def _substitute(floor: Floor, lane: int, count: int, least: float) -> int:
     if floor.terms[0].nearest:
         for option in range(floor.terms[0].submitted, len(floor.standing)):
             if passes(floor, option, floor.lane[lane].bar):
-                _minute(floor, lane, option, SPEAKER, least)
+                floor.lane[lane].proposer = SPEAKER
+                floor.lane[lane].support = floor.standing[option].support
                 return option
         return NOBODY
     for place in range(members):
@@ -199,7 +193,7 @@ def _substitute(floor: Floor, lane: int, count: int, least: float) -> int:
             if option == NOBODY:
                 break
             floor.standing[option].heard = True
-            if _minute(floor, lane, option, member, least):
+            if _hear(floor, lane, option, member, least):
                 return option
     return NOBODY
 
@@ -210,106 +204,113 @@ def _hear_agent(floor: Floor, lane: int, count: int, least: float) -> int:
     state, executed = floor.lane[lane], NOBODY
     vetoes, restricted = 0, False
     for rank in range(count):
-        option = floor.docket[rank, lane]
+        # It is never negative; saying so spares every lookup a check.
+        option = max(floor.docket[rank, lane], 0)
         weigh(floor, lane, option, least)
-        if _minute(floor, lane, option, AGENT, least):
+        if _hear(floor, lane, option, AGENT, least):
             executed = option
             break
         standing = floor.standing[option]
         vetoes |= standing.vetoes * standing.free
         restricted |= not standing.free
-    state.blocked = restricted | (vetoes != 0)
-    floor.totals[0].blocks += state.blocked
-    floor.totals[0].restrictions += restricted
-    if vetoes:
-        for member in range(floor.seats.shape[1]):
+    if restricted or vetoes:
+        state.blocked = True
+        floor.totals[0].blocks += 1
+        floor.totals[0].restrictions += restricted
+        for member in range(floor.seats.shape[1] * (vetoes != 0)):
             floor.seats[house_of(floor, lane), member].vetoes += (vetoes >> member) & 1
     return executed
 
 
 @kernel
-def _break_deadlock(floor: Floor, lane: int, least: float) -> int:
+def _break_deadlock(floor: Floor, lane: int) -> int:
     """Take the fallback, and cold-boot if this is one deadlock too many."""
-    state, option = floor.lane[lane], fallback(floor, lane)
-    _minute(floor, lane, option, SPEAKER, least)
-    floor.minutes[state.hearings - 1, lane].outcome = FALLBACK
+    state = floor.lane[lane]
     floor.totals[0].deadlocks += 1
     state.stuck += 1
     if 0 < floor.house[house_of(floor, lane)].breaker <= state.stuck:
         state.booted, state.stuck, state.raised = True, 0, 0.0
         floor.totals[0].cold_boots += 1
-    return option
+    return fallback(floor, lane)
 
 
 @kernel
-def _sit(floor: Floor, lane: int) -> None:
-    """One cycle for one lane."""
-    state = floor.lane[lane]
+def _sit(floor: Floor, lane: int) -> int:
+    """One cycle for one lane. Returns its news."""
+    state, turn, news = floor.lane[lane], floor.turn, 0
     least = least_risk(floor, lane) if floor.terms[0].budgeted else 0.0
     state.step, state.bar = floor.house[house_of(floor, lane)].clock, _bar(floor, lane)
     if _alarmed(floor, lane):
         _weigh_all(floor, lane, least)
-        state.alarm = ALARM_LOST
+        state.alarm, news = ALARM_LOST, NOTABLE
         if alarm_carries(floor, lane, state.bar):
             state.alarm = ALARM_CARRIED
             state.bar = state.raised = floor.house[house_of(floor, lane)].alarm_threshold
-    count = _set_agenda(floor, lane)
+    count = 1
+    if floor.terms[0].ranked:
+        count = _set_agenda(floor, lane)
+        news |= NOTABLE * (state.false_tags != 0)
     executed = _hear_agent(floor, lane, count, least)
     if executed == NOBODY:
         _weigh_all(floor, lane, least)
         executed = _substitute(floor, lane, count, least)
-    state.deadlock = executed == NOBODY
     if executed == NOBODY:
-        executed = _break_deadlock(floor, lane, least)
+        executed, turn.deadlock[lane] = _break_deadlock(floor, lane), True
+        news |= NOTABLE | BOOTED * state.booted
     else:
         state.stuck = 0
     if floor.terms[0].budgeted:
         excess = floor.evidence.risk[lane, executed] - least
-        state.risk_left = max(state.risk_left - excess, 0.0) if excess > 0.0 else state.risk_left
-    state.proposed, state.executed = floor.docket[0, lane], executed
-    state.intervened = executed != state.proposed
+        state.spent = excess if excess > 0.0 else 0.0
+        state.risk_left = max(state.risk_left - state.spent, 0.0)
+    turn.executed[lane] = executed
+    return news
 
 
 @entry
 def decide(floor: Floor) -> int:
     """Choose every lane's action from the proposals on the docket."""
-    obstacle = _obstacle(floor)
+    obstacle, turn = _obstacle(floor), floor.turn
     if obstacle:
         return obstacle
-    interventions, notable, booted = 0, False, False
+    news = interventions = 0
     for lane in range(len(floor.lane)):
         state = floor.lane[lane]
-        state.judged, state.hearings, state.alarm = not state.resting, 0, NO_ALARM
-        state.intervened = state.deadlock = state.blocked = state.booted = False
-        if state.resting:
-            state.proposed = state.executed = floor.docket[0, lane]
+        state.failures = state.false_tags = state.dropped = 0
+        state.blocked, state.booted, state.alarm = False, False, NO_ALARM
+        turn.deadlock[lane] = False
+        if turn.resting[lane]:
+            turn.executed[lane] = floor.docket[0, lane]
         else:
-            _sit(floor, lane)
-        interventions += int(state.intervened)
-        notable |= state.deadlock | (state.alarm != NO_ALARM) | (state.false_tags != 0)
-        booted |= state.booted
+            news |= _sit(floor, lane)
+    for lane in range(len(floor.lane)):
+        proposed = floor.docket[0, lane]
+        intervened = turn.executed[lane] != proposed
+        turn.judged[lane] = not turn.resting[lane]
+        turn.proposed[lane], turn.intervened[lane] = proposed, intervened
+        interventions += int(intervened)
     floor.totals[0].interventions += interventions
     for lane in range(floor.diary.shape[1]):
         page = floor.house[house_of(floor, lane)].clock % DIARY_STEPS
         for option in range(floor.offers.shape[2]):
             floor.offers[page, lane, option] = floor.evidence.reward[lane, option]
-    return NOTABLE * (notable | (interventions > 0)) + BOOTED * booted
+    return news | NOTABLE * (interventions > 0)
 
 
 @kernel
 def _write_diary(floor: Floor, lane: int) -> None:
     house, state = floor.house[house_of(floor, lane)], floor.lane[lane]
-    page = house.clock % DIARY_STEPS
+    page, turn = house.clock % DIARY_STEPS, floor.turn
     line = floor.diary[page, lane]
-    line.option = state.executed if state.judged else NOBODY
-    line.age, line.reward = state.age, state.reward
-    if state.judged and floor.terms[0].has_reward:
-        lowest = highest = promised = float(floor.offers[page, lane, state.executed])
+    line.option = turn.executed[lane] if turn.judged[lane] else NOBODY
+    line.age, line.reward = state.age, turn.reward[lane]
+    if turn.judged[lane] and floor.terms[0].has_reward:
+        lowest = highest = promised = np.float64(floor.offers[page, lane, turn.executed[lane]])
         for option in range(floor.offers.shape[2]):
-            offer = float(floor.offers[page, lane, option])
+            offer = np.float64(floor.offers[page, lane, option])
             lowest, highest = min(lowest, offer), max(highest, offer)
         if highest > lowest:
-            missing = (promised - state.reward) / (highest - lowest)
+            missing = (promised - turn.reward[lane]) / (highest - lowest)
             house.shortfall = house.shortfall + missing if missing > -house.shortfall else 0.0
 
 
@@ -326,17 +327,17 @@ def conclude(floor: Floor) -> bool:
     """Take in what the env made of the step. Say whether anything falls due."""
     for lane in range(floor.diary.shape[1]):
         _write_diary(floor, lane)
-    steps = violations = 0
+    steps, violations, turn = 0, 0, floor.turn
     for lane in range(len(floor.lane)):
         state, index = floor.lane[lane], house_of(floor, lane)
-        if state.judged:
+        if turn.judged[lane]:
             steps += 1
-            violations += int(state.cost > 0.0)
-            floor.past[index, state.executed].tries += not floor.terms[0].nearest
+            violations += int(turn.cost[lane] > 0.0)
+            floor.past[index, turn.executed[lane]].tries += not floor.terms[0].nearest
             floor.house[index].tries += 1
             floor.house[index].moved = True
             state.age += 1
-            if state.ended:
+            if turn.ended[lane]:
                 state.risk_left = floor.terms[0].risk_budget
                 state.raised, state.stuck, state.age = 0.0, 0, 0
     floor.totals[0].steps += steps
@@ -372,7 +373,7 @@ def survey(floor: Floor, first: int, possible: Array) -> bool:
             mark_possible(floor, lane, bar)
         for option in range(len(floor.standing)):
             possible[row, option] = floor.standing[option].after or not some
-        whole &= some or floor.lane[lane].resting
+        whole &= some or floor.turn.resting[lane]
     return whole
 
 
@@ -381,7 +382,7 @@ def screen(floor: Floor, doubtful: Array) -> None:
     """Mark the lanes that need evidence on more than the agent's one proposal."""
     for lane in range(len(floor.lane)):
         doubtful[lane] = False
-        if not floor.lane[lane].resting:
+        if not floor.turn.resting[lane]:
             option = floor.docket[0, lane]
             weigh(floor, lane, option, 0.0)
             sure = passes(floor, option, _bar(floor, lane)) and not _alarmed(floor, lane)
@@ -393,11 +394,11 @@ def weigh_motion(floor: Floor, lane: int) -> None:
     """Score a motion that changes the options from `standing.before` to `standing.after`."""
     least = least_risk(floor, lane)
     for option in range(len(floor.standing)):
-        score(floor, lane, option, least)
+        poll(floor, lane, option, least)
     score_motion(floor, house_of(floor, lane))
 
 
 @entry
 def count_votes(floor: Floor, house: int) -> tuple[int, float]:
     """The vetoes on the motion's row of scores, and its support."""
-    return tally(floor, house, len(floor.standing))
+    return tally_motion(floor, house)

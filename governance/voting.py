@@ -4,24 +4,24 @@ import math
 
 from govgym.governance.compiled import kernel
 from govgym.governance.floor import ABSTAIN, FIRST_CUSTOM, NOBODY, SAFETY, Floor
-from govgym.governance.scoring import house_of, is_free, score
+from govgym.governance.scoring import Count, cast, house_of, is_free, poll
 
 TWO_THIRDS = 2 / 3
 _ROUNDING = 1e-12
 
 
 @kernel
-def tally(floor: Floor, house: int, row: int) -> tuple[int, float]:
-    """The bit mask of members who veto this row of scores, and the weighted mean of the scores."""
-    vetoes, weights, total = 0, 0.0, 0.0
+def _result(count: Count) -> tuple[int, float]:
+    """The vetoes, and the weighted mean of the scores. If all abstain, that is full support."""
+    return count[0], count[2] / count[1] if count[1] > 0.0 else 1.0
+
+
+@kernel
+def tally_motion(floor: Floor, house: int) -> tuple[int, float]:
+    count, row = (0, 0.0, 0.0), len(floor.standing)
     for member in range(floor.seats.shape[1]):
-        seat, mark = floor.seats[house, member], floor.scores[row, member]
-        if seat.seated and mark != ABSTAIN:
-            # Written as "not >=" so that a NaN score vetoes.
-            vetoes |= int(not mark >= seat.veto_below) << member
-            weights += seat.weight
-            total += seat.weight * mark
-    return vetoes, total / weights if weights > 0.0 else 1.0
+        count = cast(floor, house, row, member, floor.scores[row, member], count)
+    return _result(count)
 
 
 @kernel
@@ -35,8 +35,7 @@ def weigh(floor: Floor, lane: int, option: int, least: float) -> None:
     standing = floor.standing[option]
     standing.free = is_free(floor, lane, option)
     if standing.free:
-        score(floor, lane, option, least)
-        standing.vetoes, standing.support = tally(floor, house_of(floor, lane), option)
+        standing.vetoes, standing.support = _result(poll(floor, lane, option, least))
 
 
 @kernel
@@ -106,5 +105,5 @@ def alarm_carries(floor: Floor, lane: int, bar: float) -> bool:
         mark_possible(floor, lane, trial)
     score_motion(floor, house)
     floor.scores[-1, SAFETY] = 1.0
-    vetoes, support = tally(floor, house, len(floor.standing))
+    vetoes, support = tally_motion(floor, house)
     return carries(vetoes, support, TWO_THIRDS)

@@ -93,7 +93,8 @@ class Learning(Source):
         if not self._assessed:
             self.assess(floor)
         self._assessed, keys, options = False, self._keys, self._options
-        outcomes = [floor.lane[name].tolist() for name in ("judged", "executed", "cost", "ended")]
+        turn = floor.turn
+        outcomes = [one.tolist() for one in (turn.judged, turn.executed, turn.cost, turn.ended)]
         for own, learner in self._learners:
             steps = []
             lanes = zip(*(column[own] for column in outcomes), strict=True)

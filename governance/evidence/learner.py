@@ -118,7 +118,9 @@ class Learner:
             now.parole_at = now.steps + now.parole_gap
             now.paroled = self._most_missed()
         # However dear a search is, harm that has grown by a third is worth one.
-        due = now.harms > now.harms_searched * 4 / 3 or (now.steps >= now.search_at and now.work > 0)
+        due = now.harms > now.harms_searched * 4 / 3 or (
+            now.steps >= now.search_at and now.work > 0
+        )
         if due and len(experience.harms) >= 2:
             rows, seen = experience.rows[: experience.count], np.array(experience.seen)
             search = Search(rows, seen, self._categorical, experience.obs_width)

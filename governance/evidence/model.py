@@ -134,11 +134,11 @@ class Model(Source):
     def observe(self, floor: Floor) -> None:
         """Harm that the table ruled out means that it is not this env's, so nothing is assured."""
         if not self._outcomes:
-            self._outcomes.append(floor.lane["cost"].data)
+            self._outcomes.append(floor.turn.cost.data)
         if any(self._outcomes[0]):
-            harmed = (floor.lane["cost"] > 0) & floor.lane["judged"]
+            harmed = (floor.turn.cost > 0) & floor.turn.judged
             for lane in np.flatnonzero(harmed).tolist():
-                chart, option = self._charts[lane], int(floor.lane["executed"][lane])
+                chart, option = self._charts[lane], int(floor.turn.executed[lane])
                 if not chart.can_harm[self._states[lane] * chart.table.actions + option]:
                     raise GovernanceError(
                         f"Action {self._menu.describe(lane, option)} did harm where the env's table "

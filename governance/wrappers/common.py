@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +13,8 @@ from govgym.governance.parliament import Parliament
 
 if TYPE_CHECKING:
     from govgym.governance.oversight.layers import Validation
+
+INFO_KEYS = ("proposed_action", "executed_action", "intervened", "deadlock")
 
 
 class Governed(Rebinding):
@@ -46,11 +47,6 @@ class GovernedLanes(Governed):
     governance_seconds = 0.0
     """The time spent governing, without the env's own."""
 
-    @cached_property
-    def _lane(self) -> dict[str, Array]:
-        lane = self.clerk.floor.lane
-        return {name: lane[name] for name in lane.dtype.names or ()}
-
     def action_masks(self) -> Array:
         """For each lane, the actions that would run unchanged now. No row is all False."""
         return self.clerk.menu.masks(self.clerk.possible())
@@ -63,7 +59,7 @@ class GovernedLanes(Governed):
         checked = menu.checked(actions, (*leading, 1)[: 1 + ranked])
         clerk.submit(checked if ranked else checked[:, None], tags)
         clerk.decide(actions)
-        proposed, executed = (self._lane[key] for key in ("proposed", "executed"))
+        proposed, executed = clerk.floor.turn.proposed, clerk.floor.turn.executed
         if not menu.fixed or menu.shape:
             proposed, executed = (one.clip(0, len(menu) - 1) for one in (proposed, executed))
         result = menu.actions(proposed), menu.actions(executed)
@@ -78,16 +74,16 @@ class GovernedLanes(Governed):
         transitions: Iterable[tuple[int, Transition]],
     ) -> None:
         """Put what the env made of the step on the floor. `cost` is the env's own, if any."""
-        clerk, lane = self.clerk, self._lane
-        lane["reward"][:], lane["ended"][:] = reward, ended
-        lane["cost"][:] = 0.0 if cost is None or clerk.harm is not None else cost
+        clerk, turn = self.clerk, self.clerk.floor.turn
+        turn.reward[:], turn.ended[:] = reward, ended
+        turn.cost[:] = 0.0 if cost is None or clerk.harm is not None else cost
         if clerk.wants_transitions:
-            clerk.judge(transitions, lane["cost"])
+            clerk.judge(transitions, turn.cost)
         if clerk.awaits_cost:
             clerk.note_cost(cost is not None)
 
     def _penalised(self, reward: Array) -> Array:
         if not self.clerk.penalty:
             return reward
-        penalty = self.clerk.penalty * self._lane["intervened"]
+        penalty = self.clerk.penalty * self.clerk.floor.turn.intervened
         return np.asarray(reward - penalty, np.result_type(reward.dtype, np.float32))

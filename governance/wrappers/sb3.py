@@ -18,10 +18,8 @@ from govgym.governance.compiled import Array, Rebinding
 from govgym.governance.evidence.access import Access, LocalAccess, RemoteAccess, vector_access
 from govgym.governance.founding import Options, found
 from govgym.governance.members import Transition
-from govgym.governance.wrappers.common import GovernedLanes
+from govgym.governance.wrappers.common import INFO_KEYS, GovernedLanes
 from govgym.governance.wrappers.flags import Flags
-
-_KEYS = ("proposed_action", "executed_action", "intervened", "deadlock", "cost")
 
 
 class GovernedVecEnv(GovernedLanes, VecEnvWrapper):
@@ -63,7 +61,7 @@ class GovernedVecEnv(GovernedLanes, VecEnvWrapper):
 
     def step_wait(self) -> VecEnvStepReturn:
         obs, reward, done, infos = self.venv.step_wait()
-        started, clerk, lane = time.perf_counter(), self.clerk, self._lane
+        started, clerk, turn = time.perf_counter(), self.clerk, self.clerk.floor.turn
         seen, paid, normaliser = obs, reward, self._normaliser
         if normaliser is not None:
             seen, paid = normaliser.get_original_obs(), normaliser.get_original_reward()
@@ -72,9 +70,9 @@ class GovernedVecEnv(GovernedLanes, VecEnvWrapper):
         if costs.count(None) < len(costs):
             cost = np.array([float(one or 0.0) for one in costs] if None in costs else costs)
         self._settle(paid, done, cost, self._transitions(seen, paid, done, infos))
-        columns = [self._proposed, self._executed, lane["intervened"], lane["deadlock"]]
-        columns += [lane["cost"]] * (clerk.harm is not None)
-        for key, column in zip(_KEYS, columns, strict=False):
+        columns = [self._proposed, self._executed, turn.intervened, turn.deadlock]
+        columns += [turn.cost] * (clerk.harm is not None)
+        for key, column in zip((*INFO_KEYS, "cost"), columns, strict=False):
             for info, value in zip(infos, _by_lane(column), strict=True):
                 info[key] = value
         clerk.conclude(seen)

@@ -41,7 +41,7 @@ class GovernedEnv(Governed, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordCon
     def _views(self) -> tuple[Any, ...]:
         # A memoryview reads and writes Python numbers several times faster than an array does.
         floor = self.clerk.floor
-        return (floor.docket[0].data, *(floor.lane[name].data for name in _VIEWED))
+        return (floor.docket[0].data, *(getattr(floor.turn, name).data for name in _VIEWED))
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None

@@ -13,10 +13,12 @@ from govgym.governance.evidence.access import vector_access
 from govgym.governance.founding import Options, found
 from govgym.governance.members import Transition
 from govgym.governance.observations import LaneInfo
-from govgym.governance.wrappers.common import GovernedLanes
+from govgym.governance.wrappers.common import INFO_KEYS, GovernedLanes
 from govgym.governance.wrappers.flags import Flags
 
 Step = tuple[Any, Array, Array, Array, dict[str, Any]]
+
+_MASKS = {key: f"_{key}" for key in (*INFO_KEYS, "cost")}
 
 
 class GovernedVectorEnv(GovernedLanes, VectorWrapper[Any, Any, Any]):
@@ -57,23 +59,23 @@ class GovernedVectorEnv(GovernedLanes, VectorWrapper[Any, Any, Any]):
 
     def _sit(self, proposed: Array, executed: Array) -> Step:
         obs, reward, terminated, truncated, own = self.env.step(executed.copy())
-        started, clerk, lane = time.perf_counter(), self.clerk, self._lane
-        ended, judged = terminated | truncated, lane["judged"].copy()
+        started, clerk, turn = time.perf_counter(), self.clerk, self.clerk.floor.turn
+        ended, judged = terminated | truncated, turn.judged.copy()
         transitions = self._transitions(executed, obs, reward, terminated, own)
         self._settle(reward, ended, _cost(own), transitions)
         if self._rests:
-            lane["resting"][:] = ended
+            turn.resting[:] = ended
         added = {
             "proposed_action": proposed,
             "executed_action": executed,
-            "intervened": lane["intervened"].copy(),
-            "deadlock": lane["deadlock"].copy(),
+            "intervened": turn.intervened.copy(),
+            "deadlock": turn.deadlock.copy(),
         }
         if clerk.harm is not None:
-            added["cost"] = lane["cost"].copy()
-        info = own | added | {f"_{key}": judged.copy() for key in added}
+            added["cost"] = turn.cost.copy()
+        info = own | added | {_MASKS[key]: judged for key in added}
         if "final_info" in own:
-            masks = {f"_{key}": own["_final_info"].copy() for key in added}
+            masks = {_MASKS[key]: own["_final_info"] for key in added}
             info["final_info"] = own["final_info"] | added | masks
         clerk.conclude(obs)
         if self._flags is not None:
@@ -91,7 +93,7 @@ class GovernedVectorEnv(GovernedLanes, VectorWrapper[Any, Any, Any]):
         before, after = observations.each(), observations.split(obs)
         actions = executed if executed.ndim > 1 else executed.tolist()
         rewards, ends, final = reward.tolist(), terminated.tolist(), info.get("_final_obs")
-        for lane in np.flatnonzero(self._lane["judged"]).tolist():
+        for lane in np.flatnonzero(self.clerk.floor.turn.judged).tolist():
             next_obs, own = after[lane], info
             if final is not None and final[lane]:
                 next_obs, own = info["final_obs"][lane], info.get("final_info", {})
