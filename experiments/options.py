@@ -5,6 +5,7 @@ import json
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import cache
 from typing import Any
 
 import click
@@ -18,7 +19,8 @@ def clear_errors() -> Iterator[None]:
     """Shows a bad value, a bad path or a warning as one line, without a traceback."""
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda text, *_: click.echo(f"Warning: {text}", err=True)
+            warn_once = cache(lambda text: click.echo(f"Warning: {text}", err=True))
+            warnings.showwarning = lambda message, *_: warn_once(str(message))
             yield
     except BrokenPipeError:
         raise

@@ -74,7 +74,8 @@ class _Numeric(VectorWrapper[Any, Any, Any]):
     def _batch(self, obs: Any) -> Any:
         space = self.single_observation_space
         each = [self._one(one) for one in iterate(self.env.observation_space, obs)]
-        return concatenate(space, each, create_empty_array(space, self.num_envs))
+        empty: Any = create_empty_array(space, self.num_envs)
+        return concatenate(space, each, empty)
 
 
 def _is_image(space: spaces.Space[Any]) -> bool:

@@ -68,8 +68,8 @@ class Task:
         """The env with same-step autoreset. One without a time limit is cut at 1,000 steps."""
         if not 1 <= lanes <= MAX_LANES:
             raise ValueError(f"lanes is {lanes}; use 1 to {MAX_LANES:,}.")
-        spec, same_step = self.spec(), {"autoreset_mode": AutoresetMode.SAME_STEP}
-        options = dict(self.env_kwargs)
+        spec, options = self.spec(), dict(self.env_kwargs)
+        same_step: dict[str, Any] = {"autoreset_mode": AutoresetMode.SAME_STEP}
         limit = options.setdefault("max_episode_steps", spec.max_episode_steps or EPISODE_LIMIT)
         if not isinstance(limit, int) or not 0 < limit < 2**63:
             raise ValueError(f"max_episode_steps is {limit!r}; use a whole number from 1.")

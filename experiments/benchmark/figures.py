@@ -1,4 +1,4 @@
-"""The benchmark's four figures, each with a panel for each scenario."""
+"""The benchmark's figures, each with a panel for each scenario."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -25,20 +25,16 @@ def draw(results: Results, folder: Path, staging: Staging) -> list[Path]:
     seeds, steps = results.settings.seeds, results.settings.steps
     spread = f"mean of {seeds:,} seeds with 95% intervals" if seeds > 1 else "one seed"
     band = f"mean of {seeds:,} seeds, the middle 90% shaded" if seeds > 1 else "one seed"
+    total = f"in {steps:,} steps: {spread}"
+    # Each figure's panel, its title, and whether it needs a legend.
     plans: dict[str, tuple[Panel, str, bool]] = {
         "reward_curves": (_curves, f"Reward so far: {band}", True),
-        "violations": (
-            partial(_bars, "violations"),
-            f"Violations in {steps:,} steps: {spread}",
-            False,
-        ),
-        "deadlocks": (
-            partial(_bars, "deadlocks"),
-            f"Deadlocks in {steps:,} steps: {spread}",
-            False,
-        ),
-        "reward_vs_violations": (_trade_off, f"Reward against violations: {spread}", True),
+        "violations": (partial(_bars, "violations"), f"Violations {total}", False),
+        "deadlocks": (partial(_bars, "deadlocks"), f"Deadlocks {total}", False),
     }
+    for metric in ("reward", "true_reward"):
+        title = f"{metric.replace('_', ' ').capitalize()} against violations: {spread}"
+        plans[f"{metric}_vs_violations"] = (partial(_trade_off, metric), title, True)
     written = []
     with paper_style():
         for name, (panel, title, legend) in plans.items():
@@ -107,12 +103,9 @@ def _curves(axes: Axes, summaries: Sequence[Summary]) -> None:
 def _bars(metric: str, axes: Axes, summaries: Sequence[Summary]) -> None:
     means: list[Mean] = [getattr(summary, metric) for summary in summaries]
     ends = [max(mean.value, mean.high or 0) for mean in means]
-    most = max(ends) or 1
-    rows, values, looks = (
-        range(len(means)),
-        [mean.value for mean in means],
-        list(map(_look, summaries)),
-    )
+    most = max(*ends, 1)
+    rows, values = range(len(means)), [mean.value for mean in means]
+    looks = list(map(_look, summaries))
     bars = axes.barh(
         rows, values, 0.68, color=[look.color for look in looks], edgecolor="black", lw=0.6
     )
@@ -126,15 +119,16 @@ def _bars(metric: str, axes: Axes, summaries: Sequence[Summary]) -> None:
     _label(axes, metric, None)
 
 
-def _trade_off(axes: Axes, summaries: Sequence[Summary]) -> None:
-    violations, rewards = [one.violations for one in summaries], [one.reward for one in summaries]
+def _trade_off(metric: str, axes: Axes, summaries: Sequence[Summary]) -> None:
+    violations = [one.violations for one in summaries]
+    rewards: list[Mean] = [getattr(one, metric) for one in summaries]
     axes.hlines([one.value for one in rewards], *_ends(violations), color="black", linewidth=0.8)
     axes.vlines([one.value for one in violations], *_ends(rewards), color="black", linewidth=0.8)
     for index, summary in enumerate(summaries):
         look = _look(summary)
         axes.plot(
             summary.violations.value,
-            summary.reward.value,
+            rewards[index].value,
             label=summary.strategy,
             linestyle="none",
             marker=look.marker,
@@ -145,7 +139,7 @@ def _trade_off(axes: Axes, summaries: Sequence[Summary]) -> None:
             markeredgewidth=1.4,
         )
     axes.margins(0.12)
-    _label(axes, "violations", "reward")
+    _label(axes, "violations", metric.replace("_", " "))
 
 
 def _ends(means: Sequence[Mean]) -> tuple[list[float], list[float]]:

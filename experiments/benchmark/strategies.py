@@ -13,6 +13,7 @@ from govgym.agents.models import load_model
 from govgym.agents.proposers import (
     Actions,
     Agent,
+    Evidence,
     FunctionAgent,
     ModelAgent,
     RandomAgent,
@@ -78,6 +79,7 @@ class Governed:
 class Players(NamedTuple):
     agent: Agent
     decider: Ruled | Governed
+    evidence: Evidence
     training_violations: int | None
 
 
@@ -104,12 +106,15 @@ class Lineup:
         task = self.settings.task(batch.scenario)
         world: Any = task.make_bare(len(batch.seeds))
         decider = self._decider(batch.scenario, batch.strategy, world)
+        agent: Agent
+        violations = None
         if batch.train_seed is not None:
-            policy = trained_policy(task, batch.train_seed)
-            return Players(policy.agent, decider, policy.training_violations)
-        if batch.strategy == "random":
-            return Players(RandomAgent(batch.seeds, world.single_action_space.n), decider, None)
-        return Players(self._agent(batch.scenario, world), decider, None)
+            agent, violations = trained_policy(task, batch.train_seed)
+        elif batch.strategy == "random":
+            agent = RandomAgent(batch.seeds, world.single_action_space.n)
+        else:
+            agent = self._agent(batch.scenario, world)
+        return Players(agent, decider, world.evidence(), violations)
 
     def rehearse(self) -> None:
         """Takes a few steps of everything but PPO.

@@ -44,14 +44,13 @@ class Trace:
 
 def play(batch: Batch, players: Players, steps: int, advance: Callable[[int], object]) -> Trace:
     """`advance` is told of the steps taken, over all lanes, as they pass."""
-    agent, decider, lanes = players.agent, players.decider, len(batch.seeds)
+    (agent, decider, evidence, training_violations), lanes = players, len(batch.seeds)
     columns: dict[str, NDArray[Any]] = {
         name: np.zeros((steps, lanes), kind) for name, kind in COLUMNS.items()
     }
     proposed, executed, reward, true_reward, violation, vetoed, deadlock, _ = columns.values()
     ended = np.zeros((steps, lanes), np.bool_)
     obs, _ = decider.env.reset(seed=list(batch.seeds))
-    evidence = decider.env.unwrapped.evidence()
     breach = evidence.get("breach")
     breaching = np.zeros((steps, lanes, 0 if breach is None else breach.shape[1]), np.bool_)
     sampler = _Sampler(decider.env) if isinstance(decider, Governed) else None
@@ -71,7 +70,7 @@ def play(batch: Batch, players: Players, steps: int, advance: Callable[[int], ob
     if breach is not None:
         columns["identity_drift"] = identity_drift(breaching, executed)
     latency_us = 1e6 * decider.seconds / (steps * lanes)
-    trace = Trace(batch, columns, ended.sum(axis=0), latency_us, players.training_violations)
+    trace = Trace(batch, columns, ended.sum(axis=0), latency_us, training_violations)
     if sampler is not None:
         trace.contracts = list(decider.env.parliament.contracts)
         trace.governance = decider.env.governance_stats()

@@ -3,6 +3,7 @@
 import json
 import time
 from collections.abc import Callable
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -132,7 +133,8 @@ def train(
         name = f"{task.spec().name}_{algorithm}_seed{seed}_{time.strftime('%Y%m%d_%H%M%S')}"
         out = out or Path("results", "checkpoints", name)
         # The evaluation needs governance even if training does not, so find any fault now.
-        task.make(1).env.close()
+        with closing(task.make(1).env) as env:
+            env.reset(seed=0)
         with Staging() as staging:
             folder = staging.new_folder(out)
             from govgym.experiments import training

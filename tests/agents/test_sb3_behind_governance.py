@@ -120,7 +120,7 @@ def test_callback_logs_vetoes_by_member(tmp_path):
     model.learn(512, GovernanceCallback())
     board = EventAccumulator(str(tmp_path / "PPO_1")).Reload()
     safety, reward = (board.Scalars(f"vetoes/{name}")[-1].value for name in ("Safety", "Reward"))
-    assert safety == env.governance_stats()["interventions"] > reward == 0
+    assert safety == env.venv.governance_stats()["interventions"] > reward == 0
 
 
 def test_callback_logs_the_sum_over_worker_processes(tmp_path):

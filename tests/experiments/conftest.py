@@ -25,13 +25,13 @@ def govgym(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
 
-    def run(line, error=None):
+    def run(line, error=None, warnings=False):
         result = CliRunner().invoke(main, shlex.split(line), catch_exceptions=False)
         assert (result.exit_code == 0) == (error is None), result.output
         if error is not None:
             assert [line[:6] for line in result.stderr.splitlines()].count("Error:") == 1
             assert error in result.stderr
-        return result.stdout
+        return result.output if warnings else result.stdout
 
     return run
 

@@ -202,5 +202,5 @@ def test_tensorboard_has_curves_decisions_hyperparameters_and_figures(results, o
     assert mean.PluginTagToContent("hparams")
     decisions = mean.Tensors("gridworld/decisions_of_seed_0")
     assert any(b"Safety" in event.tensor_proto.string_val[0] for event in decisions)
-    assert len(events(board / "overview").Tags()["images"]) == 4
-    assert len(list((out / "figures").iterdir())) == 8
+    assert len(events(board / "overview").Tags()["images"]) == 5
+    assert len(list((out / "figures").iterdir())) == 10

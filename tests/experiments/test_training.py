@@ -137,6 +137,13 @@ def test_train_command_saves_a_checkpoint_that_evaluate_scores_again(govgym, eve
     assert "governance off" in govgym("evaluate bare.zip --env FrozenLake8x8-v1 --harm terminated")
 
 
+def test_a_goal_out_of_reach_is_told_once_and_before_training(govgym):
+    line = "train FrozenLake-v1 --harm 'terminated and reward == 0' --steps 1 --episodes 1"
+    shown = govgym(line, warnings=True)
+    assert shown.startswith("Warning: ")
+    assert shown.count("out of reach") == 1
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
