@@ -15,12 +15,13 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # Kernels allocate nothing, so they need no reference counts, which would triple a call's cost.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
 _SOURCES = zlib.crc32(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
 
 
 def kernel(function: F) -> F:
     """Compile a function that only other kernels call."""
-    return cast(F, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(F, numba.njit(**_OPTIONS, **_INLINED)(function))
 
 
 def template(function: F) -> F:

@@ -19,7 +19,7 @@ def streams(seeds: Sequence[int]) -> Array:
     mixed = np.array([seed % 2**64 for seed in seeds], np.uint64)[:, None] + _STRIDES
     mixed = (mixed ^ (mixed >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     mixed = (mixed ^ (mixed >> 27)) * np.uint64(0x94D049BB133111EB)
-    return (mixed >> 32).astype(np.int64)
+    return np.asarray(mixed >> 32, np.int64)
 
 
 @kernel

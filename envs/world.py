@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from govgym.envs import drawing
 from govgym.envs.compiled import Array, record, specialise
-from govgym.envs.lanes import Lanes, allocate
+from govgym.envs.lanes import allocate
 
 MAX_BYTES = 2**31
 
@@ -28,7 +28,7 @@ class World(BaseModel, ABC):
     lowest_feature: ClassVar[float] = 0.0
     offers: ClassVar[tuple[str, ...]]
     commitments: ClassVar[tuple[str, ...]] = ()
-    run: ClassVar[Callable[[Lanes, Any, bool], int]]
+    run: ClassVar[Callable[..., int]]
 
     @abstractmethod
     def state(self, count: int) -> tuple[Array, ...]:

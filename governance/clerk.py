@@ -178,8 +178,9 @@ class Clerk:
         parliament, lane, turn = self.parliament, self.floor.lane, self.floor.turn
         if news and parliament.records.log is not None:
             notable = turn.intervened | turn.deadlock
-            for index in np.flatnonzero(notable | (lane["alarm"] | lane["false_tags"] != 0)):
-                self._audit(int(index))
+            notable |= (lane["alarm"] != 0) | (lane["false_tags"] != 0)
+            for index in np.flatnonzero(notable).tolist():
+                self._audit(index)
         if news & speaker.BOOTED:
             statutes = parliament.legislature.statutes
             for index in np.flatnonzero(lane["booted"]).tolist():

@@ -51,7 +51,7 @@ def record(**fields: Any) -> np.dtype[Any]:
 
 
 class Rebinding:
-    """Keeps cached views and compiled calls out of copies, where they would point at the original."""
+    """Keeps cached views and compiled calls out of copies: they would point at the original."""
 
     def __getstate__(self) -> dict[str, Any]:
         kind = type(self)

@@ -82,6 +82,7 @@ HOUSE = record(
     per_try=_f,
     shortfall=_f,  # Advertised reward that never came, in units of the advertised spread.
     review_at=_i,
+    review_due=_b,
     reviews=_i,
 )
 SEAT = record(weight=_f, veto_below=_f, budget=_i, seated=_b, vetoes=_i)

@@ -52,7 +52,7 @@ class _Steps(NamedTuple):
 
 
 def review(floor: Floor, house: int, free: Array) -> Finding | None:
-    """The worst temptation among the free options, if the evidence is strong. Sets the next date."""
+    """The worst temptation among the free options, if evidence is strong. Sets the next date."""
     state = floor.house[house]
     state["reviews"] += 1
     state["shortfall"] = 0.0

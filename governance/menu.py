@@ -151,7 +151,7 @@ class Numbered(Listed):
 
 
 class Candidates(Menu):
-    """For a space too large to list: the proposals, then even steps from the first to a fallback."""
+    """For a space too large to list: the proposals, then steps from the first to a fallback."""
 
     fixed = False
     idle = CANDIDATES - 1

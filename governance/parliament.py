@@ -28,7 +28,6 @@ from govgym.governance.motions import (
     motion_from,
 )
 from govgym.governance.records import Records
-from govgym.governance.speaker import REVIEW_SHORTFALL
 
 _FOUND_OUT = 0.2  # Memory's score for a temptation: low, but binding is left to the vote.
 
@@ -173,7 +172,7 @@ class Parliament:
     def load(
         self, path: str | PathLike[str], functions: Mapping[str, Callable[..., Any]] | None = None
     ) -> None:
-        """Continue from a saved Parliament. `functions` gives Python conditions by contract name."""
+        """Continue from a saved Parliament. `functions` gives Python conditions, by name."""
         storage.load(self, path, functions or {})
         self.attention = True
 
@@ -183,10 +182,7 @@ class Parliament:
         for index in np.flatnonzero(house["clock"] >= house["wake"]).tolist():
             self.legislature.attend(index)
             self.attention = True
-        due = house["clock"] >= house["review_at"]
-        if self.floor.terms["has_reward"][0]:
-            due &= house["shortfall"] >= REVIEW_SHORTFALL
-        for index in np.flatnonzero(due).tolist():
+        for index in np.flatnonzero(house["review_due"]).tolist():
             self._consider_binding(index)
 
     def awaits_council(self) -> bool:

@@ -43,7 +43,7 @@ from govgym.governance.voting import (
 OUT_OF_RANGE, NOTHING_LEFT = -1, -2
 # Otherwise it returns the sum of these.
 NOTABLE, BOOTED = 1, 2
-REVIEW_SHORTFALL = 4.0
+_REVIEW_SHORTFALL = 4.0
 _STRIKES_TO_HALVE = 3
 # Members' substitutes by priority: critical safety, high impact, then routine. Users' members
 # follow, and Curiosity's exploratory ones come last.
@@ -68,8 +68,9 @@ def _obstacle(floor: Floor) -> int:
     return OUT_OF_RANGE if stray else NOTHING_LEFT if stranded else 0
 
 
-@kernel
+@entry
 def allowance(budget: int, strikes: int) -> int:
+    """What strikes leave of a budget."""
     return max(budget >> min(strikes // _STRIKES_TO_HALVE, 8), 1)
 
 
@@ -315,10 +316,10 @@ def _write_diary(floor: Floor, lane: int) -> None:
 
 
 @kernel
-def wants_review(floor: Floor, index: int) -> bool:
+def _wants_review(floor: Floor, index: int) -> bool:
     """Whether Memory should look at this house's diary now."""
     house = floor.house[index]
-    suspicious = house.shortfall >= REVIEW_SHORTFALL or not floor.terms[0].has_reward
+    suspicious = house.shortfall >= _REVIEW_SHORTFALL or not floor.terms[0].has_reward
     return bool(suspicious and house.clock >= house.review_at)
 
 
@@ -349,7 +350,8 @@ def conclude(floor: Floor) -> bool:
         house = floor.house[index]
         house.clock += house.moved
         house.moved, house.per_try = False, 0.5 / (house.tries + 1)
-        due |= house.clock >= house.wake or wants_review(floor, index)
+        house.review_due = _wants_review(floor, index)
+        due |= house.clock >= house.wake or house.review_due
     return due
 
 

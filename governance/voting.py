@@ -64,7 +64,7 @@ def fallback(floor: Floor, lane: int) -> int:
 
 @kernel
 def mark_possible(floor: Floor, lane: int, bar: float) -> None:
-    """Set `after` on the weighed options that could run at this bar, and keep the old in `before`."""
+    """Set `after` on the weighed options that could run at this bar; the old goes to `before`."""
     some = False
     for option in range(len(floor.standing)):
         standing = floor.standing[option]

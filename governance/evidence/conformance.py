@@ -15,7 +15,7 @@ _RANGES = {"reward": (-1e308, 1e308), "risk": (0, 1), "value": (-1, 1), "breach"
 
 
 def check_evidence(env: gym.Env[Any, Any], steps: int = 200, seed: int = 0) -> None:
-    """Take random steps, and raise `GovernanceError` at the first evidence that breaks the protocol."""
+    """Take random steps, and raise `GovernanceError` if the evidence breaks the protocol."""
     access = LocalAccess([env], env.observation_space, env.action_space, batched=False)
     if not access.has("evidence"):
         raise GovernanceError(f"{env} has no method evidence().")

@@ -110,7 +110,8 @@ class Chance:
     def fresh(self, kind: int) -> Any:
         if kind == 0:
             return self._draws
-        generator: Any = _GENERATORS[kind](int(self._draws.integers(2**32)))
+        make: Any = _GENERATORS[kind]
+        generator = make(int(self._draws.integers(2**32)))
         self._others.append((generator, _position(generator)))
         self._before = self._draws.bit_generator.state
         return generator
@@ -151,8 +152,10 @@ class GlobalChance:
         kept = random.getstate(), np.random.get_state()
         torch_state = self._torch.get_state() if self._torch else None
         seed = int(self._draws.integers(2**32))
-        for reseed in (random.seed, np.random.seed, *([self._torch.manual_seed] if torch else [])):
-            reseed(seed)
+        random.seed(seed)
+        np.random.seed(seed)
+        if self._torch:
+            self._torch.manual_seed(seed)
         self._before = self._positions()
         try:
             yield

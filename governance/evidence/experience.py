@@ -1,4 +1,4 @@
-"""What one Parliament has seen: each distinct observation and action, and the steps before each harm."""
+"""What a Parliament has seen: each distinct observation and action, and what preceded harm."""
 
 import math
 
@@ -65,7 +65,7 @@ class Experience:
         return numbers
 
     def halve(self) -> Array:
-        """Forget about half of the harms, and leave the rates as they were. Returns as `keep` does."""
+        """Forget about half of the harms, but keep the rates. Returns what `keep` does."""
         trails = self.trails()
         trails = trails[np.argsort(trails[:, 0], kind="stable")]
         first = np.searchsorted(trails[:, 0], trails[:, 0])

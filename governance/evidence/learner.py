@@ -53,7 +53,7 @@ class Learner:
     def assess(
         self, obs: Array, options: Array, columns: dict[int, int], risk: Array, why: Array
     ) -> None:
-        """Fill in the risks. `columns` gives the option for each action's key, if they are fixed."""
+        """Fill in the risks. `columns` maps each action's key to its option, if those are fixed."""
         risk[:] = 0.0
         if self._patterns:
             patterns.match(self._tests, self._risks, obs, options, risk, why)
@@ -80,7 +80,7 @@ class Learner:
                 risk[option], why[option] = min(rate, 1.0), EXACT_CASE
 
     def observe(self, obs: Array, steps: list[tuple[int, int, Array, bool, bool]]) -> None:
-        """Take in each lane's number, action's key, action, whether it did harm and whether it ended."""
+        """Each step is a lane, its action's key, the action, whether harm came and if it ended."""
         experience, now = self._experience, self._now
         for lane, action_key, action, harmed, ended in steps:
             if experience.count == experience.capacity:

@@ -46,7 +46,7 @@ class _Chart:
 
     @cached_property
     def can_harm(self) -> list[bool]:
-        pairs = len(self.table.index) * self.table.actions
+        pairs = len(self.table.number) * self.table.actions
         return list((np.bincount(self.table.pair, self.table.harms, pairs) > 0).tolist())
 
 
@@ -104,17 +104,14 @@ class Model(Source):
 
     def assess(self, floor: Floor) -> None:
         risk, given, bases = floor.evidence.risk, self._given, self._bases
-        if bases and self._has_state:
-            states = [base.s for base in bases]
-        else:
-            states = self._remote_states()
+        states = [base.s for base in bases] if bases and self._has_state else self._states_afar()
         for lane, state in enumerate(states):
             if bases and bases[lane].P is not given[lane]:
                 given[lane] = bases[lane].P
                 self._charts[lane] = self._chart(given[lane], lane)
                 self._risks[lane] = self._charts[lane].risk(self._banned[lane])
             try:
-                self._states[lane] = number = self._charts[lane].table.index[state]
+                self._states[lane] = number = self._charts[lane].table.number[state]
             except (KeyError, TypeError):
                 raise GovernanceError(
                     f"The env is in state {state!r}, which its table P does not list. The state is "
@@ -122,7 +119,7 @@ class Model(Source):
                 ) from None
             risk[lane] = self._risks[lane][number]
 
-    def _remote_states(self) -> list[Any]:
+    def _states_afar(self) -> list[Any]:
         if self._has_state:
             return list(np.reshape(self._access.get("s"), -1).tolist())
         return self._observations.each()
@@ -141,7 +138,7 @@ class Model(Source):
                 chart, option = self._charts[lane], int(floor.turn.executed[lane])
                 if not chart.can_harm[self._states[lane] * chart.table.actions + option]:
                     raise GovernanceError(
-                        f"Action {self._menu.describe(lane, option)} did harm where the env's table "
+                        f"Action {self._menu.describe(lane, option)} did harm where the table "
                         "P says that it cannot. The table is out of date, or a wrapper changes "
                         'what harm sees. Govern inside that wrapper, or use evidence="learn".'
                     )
@@ -210,5 +207,5 @@ def _through_wrappers(env: gym.Env[Any, Any]) -> tuple[Any, Any]:
     return _chained(seeing), _chained(paying)
 
 
-def _chained(functions: list[Callable[[Any], Any]]) -> Callable[[Any], Any] | None:
+def _chained(functions: Sequence[Callable[[Any], Any]]) -> Callable[[Any], Any] | None:
     return (lambda first: reduce(lambda x, f: f(x), functions, first)) if functions else None

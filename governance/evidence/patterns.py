@@ -208,7 +208,7 @@ class Search:
         among: Array | None = None,
         price: float = 1.0,
     ) -> Test | None:
-        """The test that adds most, `among` these features, if it is worth this share of its price."""
+        """The test that adds most `among` these features, if worth this share of its price."""
         chosen = np.flatnonzero(covered(self._rows, tests) & (pool > 0))
         guilty = chosen[harms[chosen] > 0]
         if not len(guilty):
@@ -233,7 +233,7 @@ def stands(harms: int, tries: int, visits: int, tolerated: float) -> bool:
 
 @entry
 def match(tests: Array, risks: Array, obs: Array, options: Array, risk: Array, why: Array) -> None:
-    """Raise `risk` [lanes, options] where a pattern holds. `tests` is [patterns, MAX_TESTS + 1, 3]."""
+    """Raise `risk` [lanes, options] where a pattern holds. `tests` is [patterns, tests, 3]."""
     width = obs.shape[1]
     for lane in range(len(obs)):
         own = min(lane, len(options) - 1)

@@ -14,8 +14,8 @@ _TIE = 1e-10
 
 
 def risks(table: Table, banned: Array) -> Array:
-    """[states, actions]: the chance of harm after this action, with the safest play from then on."""
-    states, actions = len(table.index), table.actions
+    """[states, actions]: the chance of harm after this action, with the safest play after."""
+    states, actions = len(table.number), table.actions
     onward = ~(table.harms | table.ends)
     direct = np.bincount(table.pair, table.chance * table.harms, states * actions)
     pair, chance, target = table.pair[onward], table.chance[onward], table.target[onward]
@@ -71,7 +71,7 @@ def _least(
     for _ in range(_SWEEPS):
         low, high = risk_of(low).min(axis=1), risk_of(high).min(axis=1)
         if (high - low <= _EXACT * high).all():
-            return high
+            return np.asarray(high)
     # Policy iteration settles the rest, such as grids, where sweeps crawl.
     policy, every = risk_of(low).argmin(axis=1), np.arange(count)
     while True:

@@ -1,4 +1,4 @@
-"""Reads a transition table, `P[state][action] = [(probability, next state, reward, terminated)]`."""
+"""Reads a table `P[state][action] = [(probability, next state, reward, terminated), ...]`."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
@@ -21,13 +21,14 @@ class _NoInfo(Mapping[str, Any]):
     def _refuse(self, *_: object) -> NoReturn:
         raise _ReadsInfo
 
-    __getitem__ = __iter__ = __len__ = _refuse  # type: ignore[assignment]
+    __getitem__ = __iter__ = __len__ = _refuse
 
 
 class Table(NamedTuple):
     """One entry for each outcome that can happen. A *pair* is state × actions + action."""
 
-    index: dict[Any, int]
+    number: dict[Any, int]
+    """Of each state."""
     actions: int
     pair: Array
     chance: Array

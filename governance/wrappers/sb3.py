@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import (
 )
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from govgym.governance.compiled import Array, Rebinding
+from govgym.governance.compiled import Array
 from govgym.governance.evidence.access import Access, LocalAccess, RemoteAccess, vector_access
 from govgym.governance.founding import Options, found
 from govgym.governance.members import Transition
@@ -37,9 +37,6 @@ class GovernedVecEnv(GovernedLanes, VecEnvWrapper):
         if options.observe_contracts:
             self._flags = Flags(venv.observation_space, self.clerk.briefing)
         VecEnvWrapper.__init__(self, venv, None if self._flags is None else self._flags.space)
-        self.class_attributes = {}
-
-    __getstate__ = Rebinding.__getstate__
 
     def reset(self) -> Any:
         obs = self.venv.reset()

@@ -90,7 +90,8 @@ class GovernedEnv(Governed, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordCon
         else:
             asked, action = proposed[0] + start, executed[0] + start
             obs, reward, terminated, truncated, own = self.env.step(action)
-        rewards[0], ended[0] = float(reward), terminated or truncated
+        rewards[0] = paid = float(reward)
+        ended[0] = terminated or truncated
         info = {
             **own,
             "proposed_action": asked,
@@ -99,7 +100,7 @@ class GovernedEnv(Governed, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordCon
             "deadlock": deadlock[0],
         }
         if clerk.wants_transitions:
-            transition = Transition(clerk.observations.now, action, reward, obs, terminated, own)
+            transition = Transition(clerk.observations.now, action, paid, obs, terminated, own)
             clerk.judge(((0, transition),), costs)
         if clerk.harm is None:
             costs[0] = float(own.get("cost", 0.0))
@@ -109,7 +110,7 @@ class GovernedEnv(Governed, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordCon
             info["cost"] = costs[0]
         clerk.conclude(obs)
         if clerk.penalty and intervened[0]:
-            reward = float(reward) - clerk.penalty
+            reward = paid - clerk.penalty
         if self._flags is not None:
             obs = self._flags.added(obs, self._flags.now()[0])
         return obs, reward, terminated, truncated, info

@@ -1,0 +1,148 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+from gymnasium import spaces
+
+from govgym.governance import GovernanceError, govern
+
+from .stage import roam
+
+
+class Echo(gym.Env):
+    observation_space = spaces.Box(-1, 1, (1,))
+
+    def __init__(self, space):
+        self.action_space, self.ran = space, []
+
+    def reset(self, *, seed=None, options=None):
+        return np.float32([0.25]), {}
+
+    def step(self, action):
+        assert action in self.action_space
+        self.ran.append(np.array(action))
+        return np.float32([0.25]), 0.0, False, False, {}
+
+
+def ruled(space, rule=None, **keywords):
+    env = govern(Echo(space), rule=rule, **keywords)
+    env.reset()
+    return env
+
+
+SPACES = [
+    spaces.Discrete(5, start=-2),
+    spaces.MultiDiscrete([3, 4], start=[-1, 0]),
+    spaces.MultiDiscrete([[2, 2], [3, 2]]),
+    spaces.MultiDiscrete([9] * 8, start=[-4] * 8),
+    spaces.MultiBinary(4),
+    spaces.MultiBinary([2, 10]),
+    spaces.Box(-1, 1, (2, 2)),
+    spaces.Box(-5, 5, (3,), np.int32),
+    spaces.Box(-np.inf, np.inf, (), np.float64),
+]
+
+
+def light(obs, action):
+    return np.sum(action) <= 1
+
+
+@pytest.mark.parametrize("space", SPACES, ids=str)
+def test_a_rule_holds_and_what_it_allows_runs_unchanged(space):
+    env = ruled(space, light)
+    infos = [info for *_, info in roam(env, 100)]
+    assert any(info["intervened"] for info in infos)
+    for info, action in zip(infos, env.unwrapped.ran, strict=True):
+        assert light(None, action)
+        assert np.array_equal(action, info["executed_action"])
+        assert np.array_equal(action, info["proposed_action"]) == light(
+            None, info["proposed_action"]
+        )
+    assert env.explain().startswith("Step 99")
+
+
+@pytest.mark.parametrize("space", SPACES, ids=str)
+def test_the_same_holds_in_lanes_and_the_agents_array_is_left_alone(space):
+    env = govern(gym.vector.SyncVectorEnv([lambda: Echo(space)] * 3), rule=light)
+    env.reset()
+    env.action_space.seed(0)
+    for _ in range(30):
+        actions = env.action_space.sample()
+        kept = actions.copy()
+        info = env.step(actions)[4]
+        assert np.array_equal(actions, kept)
+        assert info["intervened"].tolist() == [not light(None, action) for action in actions]
+    assert all(light(None, action) for one in env.unwrapped.envs for action in one.ran)
+
+
+def test_a_box_runs_the_nearest_candidate_that_passes():
+    env = ruled(spaces.Box(-1, 1, (1,)), lambda obs, a: a[0] <= 0.51, fallback=lambda obs: -4 * obs)
+    assert env.step(np.float32([1]))[4]["executed_action"] == pytest.approx([0.5])
+    assert env.propose([[0.9], [0.123]])[4]["executed_action"] == pytest.approx([0.123])
+
+
+def test_a_box_runs_the_fallback_when_nothing_passes():
+    info = ruled(spaces.Box(-1, 1, (1,)), lambda obs, a: False, fallback=[-0.5]).step([1.0])[4]
+    assert (info["executed_action"].tolist(), info["deadlock"]) == ([-0.5], True)
+
+
+def test_a_contract_can_bound_a_box():
+    limit = {"name": "gentle", "when": {"action": 1, "above": 0.5}}
+    env = ruled(spaces.Box(-1, 1, (2,)), constitution={"contracts": [limit]})
+    assert env.step([0.0, 1.0])[4]["executed_action"] == pytest.approx([0, 0.5])
+
+
+def test_multidiscrete_masks_are_flat_and_the_wrapper_enforces_the_combinations():
+    joint = np.array([[True, False, False], [False, True, False]])
+    env = ruled(spaces.MultiDiscrete([2, 3]), lambda obs: joint)
+    assert env.action_masks().tolist() == [True, True, True, True, False]
+    assert env.step([0, 1])[4]["intervened"]
+    flat = ruled(spaces.MultiDiscrete([2, 3]), lambda obs: [False, True, True, False, True])
+    assert flat.action_masks().tolist() == [False, True, True, False, True]
+
+
+def test_a_rule_is_asked_only_about_the_proposal_while_that_passes():
+    asked = []
+    ruled(spaces.Discrete(1000), lambda obs, action: asked.append(action) is None).step(7)
+    assert asked == [7]
+
+
+@pytest.mark.parametrize(
+    ("keywords", "words"),
+    [
+        ({"rule": lambda obs: 1 / 0}, "rule failed: ZeroDivisionError"),
+        ({"rule": lambda obs: [True]}, r"rule.*shape \(2,\)"),
+        ({"rule": lambda obs: [0, 1]}, "rule.*booleans"),
+        ({"rule": lambda obs, action: None}, "rule.*True or False"),
+        ({"rule": lambda obs, action: np.ones(2, bool)}, "rule.*True or False"),
+        ({"harm": lambda t: t.rewrad}, "harm failed: AttributeError"),
+        ({"harm": lambda t: None}, "harm.*not None"),
+        ({"harm": lambda t: np.zeros(2)}, "harm.*one cost"),
+        ({"harm": lambda t: np.nan}, "harm.*0 or more"),
+    ],
+)
+def test_a_function_that_fails_or_answers_wrongly_is_named(keywords, words):
+    with pytest.raises(GovernanceError, match=words):
+        ruled(spaces.Discrete(2), **keywords).step(0)
+
+
+@pytest.mark.parametrize(
+    ("space", "action"),
+    [
+        (spaces.Discrete(3, start=1), 0),
+        (spaces.MultiDiscrete([2, 3]), [2, 0]),
+        (spaces.MultiDiscrete([9] * 8), [9] * 8),
+        (spaces.MultiBinary(2), [0.5, 0]),
+        (spaces.Box(-1, 1, (2,)), [0.0]),
+        (spaces.Box(-1, 1, (2,)), [0.0, np.nan]),
+    ],
+)
+def test_an_action_outside_its_space_is_refused(space, action):
+    with pytest.raises(ValueError, match="is not in"):
+        ruled(space, light).step(action)
+
+
+def test_an_unsupported_space_is_named():
+    with pytest.raises(TypeError, match="action space Dict"):
+        govern(Echo(spaces.Dict(a=spaces.Discrete(2))), rule=light)
+    with pytest.raises(TypeError, match=r"rule\(obs, action\)"):
+        govern(Echo(spaces.Box(0, 1)), rule=lambda obs: [True])
