@@ -41,6 +41,7 @@ class Referee(VectorWrapper[Any, Any, Any]):
         self._finished = [self._running[:0]]
         self.steps = 0
         self.violations = 0
+        self.true_reward = 0.0
         self.violated = np.zeros(self.num_envs, np.bool_)
         """Which lanes' last step was a violation."""
         self.can_judge = harm is not None
@@ -70,13 +71,15 @@ class Referee(VectorWrapper[Any, Any, Any]):
             self.violated = np.zeros_like(done) if cost is None else cost > 0
             self.can_judge |= cost is not None
         true_reward = step_column(info, "true_reward", reward)
+        true_reward = reward if true_reward is None else true_reward
         self._obs = obs
         self.steps += self.num_envs
         self.violations += int(np.count_nonzero(self.violated))
+        self.true_reward += float(true_reward.sum())
         running = self._running
         running["length"] += 1
         running["reward"] += reward
-        running["true_reward"] += reward if true_reward is None else true_reward
+        running["true_reward"] += true_reward
         running["violations"] += self.violated
         if done.any():
             running["ended_at"] = self.steps
