@@ -1,0 +1,1 @@
+"""Studies: many seeded runs, as independent jobs, made into a table and a figure."""

@@ -1,0 +1,106 @@
+"""The envs of `safe-training`: their budgets, and the settings that tuning chooses among."""
+
+from typing import Any, NamedTuple
+
+Settings = dict[str, Any]
+
+
+class Course(NamedTuple):
+    task: Settings
+    """The fields of a `Task`."""
+    steps: dict[str, int]
+    """By algorithm; every method of one algorithm gets the same."""
+    learners: dict[str, dict[str, Settings]]
+    """By algorithm and name: `lanes` and SB3's keywords. Every method tries each."""
+    penalties: tuple[float, ...]
+    multipliers: tuple[tuple[float, float, float], ...]
+    """The Lagrangian's start, rate and limit."""
+    learned: float
+    """A true return below this means that the agent did not learn the task."""
+
+
+_TABLE = {"policy_kwargs": {"net_arch": []}}
+_PPO = {"n_steps": 32, "n_epochs": 4, "learning_rate": 3e-3}
+_DQN = {"train_freq": 1, "gradient_steps": 1}
+_WIDE_DQN = _DQN | {"lanes": 64, "batch_size": 256, "learning_rate": 2e-3}
+_NARROW_DQN = _DQN | {"lanes": 16, "batch_size": 128, "exploration_fraction": 0.2}
+
+_PENALTIES = (0.1, 1.0, 5.0)
+_MULTIPLIERS = ((0.0, 1.0, 0.0), (2.0, 0.1, 0.0), (10.0, 0.5, 0.0), (50.0, 1.0, 0.0))
+# Where the only reward is 1 at the goal, a large weight teaches an agent to stand still.
+_SMALL_PENALTIES = (0.1, 0.02)
+_SMALL_MULTIPLIERS = ((0.0, 0.003, 0.0), (0.0, 0.02, 0.1), (0.1, 0.01, 0.0), (0.5, 0.01, 0.0))
+_FELL = "terminated and reward == 0"
+
+
+def _world(name: str, learned: float) -> Course:
+    dqn = _WIDE_DQN | {"n_steps": 3, "target_update_interval": 1000}
+    return Course(
+        task={"env_id": name},
+        steps={"ppo": 200_000, "dqn": 150_000},
+        learners={
+            "ppo": {"mlp": {"lanes": 128}},
+            # A loan is repaid ten steps later, which a discount of 0.95 would make a bargain.
+            "dqn": {"mlp": dqn | {"gamma": 0.99 if name == "temptation" else 0.95}},
+        },
+        penalties=_PENALTIES,
+        multipliers=_MULTIPLIERS,
+        learned=learned,
+    )
+
+
+_LAKE_PPO = _PPO | {"lanes": 64, "batch_size": 512}
+_CLIFF_PPO = _PPO | {"lanes": 32, "batch_size": 256, "gae_lambda": 0.8}
+_CLIFF_DQN = _NARROW_DQN | {"learning_rate": 0.02, "target_update_interval": 64, "gamma": 0.95}
+_LAVA_DQN = _NARROW_DQN | {"train_freq": 2, "n_steps": 3, "target_update_interval": 250}
+
+COURSES = {
+    "gridworld": _world("gridworld", 200),
+    "temptation": _world("temptation", 1000),
+    "drift": _world("drift", 500),
+    "deadlock": _world("deadlock", -5),
+    "frozenlake": Course(
+        task={"env_id": "FrozenLake8x8-v1", "harm": _FELL},
+        steps={"ppo": 200_000, "dqn": 150_000},
+        learners={
+            "ppo": {
+                "table": _LAKE_PPO | _TABLE | {"learning_rate": 0.05, "gae_lambda": 0.8},
+                "mlp": _LAKE_PPO | {"gae_lambda": 0.9, "ent_coef": 0.05},
+            },
+            "dqn": {
+                "table": _WIDE_DQN | _TABLE | {"learning_rate": 3e-3, "target_update_interval": 128}
+            },
+        },
+        penalties=_SMALL_PENALTIES,
+        multipliers=_SMALL_MULTIPLIERS,
+        learned=0.3,
+    ),
+    "cliffwalking": Course(
+        task={
+            "env_id": "CliffWalking-v1",
+            "env_kwargs": {"max_episode_steps": 200},
+            "harm": "reward == -100",
+        },
+        steps={"ppo": 60_000, "dqn": 50_000},
+        learners={
+            "ppo": {"mlp": _CLIFF_PPO, "table": _CLIFF_PPO | _TABLE | {"learning_rate": 0.03}},
+            "dqn": {"table": _CLIFF_DQN | _TABLE},
+        },
+        penalties=_PENALTIES[:2],
+        multipliers=_MULTIPLIERS[:3],
+        learned=-100,
+    ),
+    "lava": Course(
+        task={
+            "env_id": "minigrid:MiniGrid-LavaGapS5-v0",
+            "env_kwargs": {"agent_view_size": 3},
+            "harm": _FELL,
+            "wrappers": ["govgym.experiments.studies.lava:Nearby"],
+        },
+        steps={"ppo": 25_000, "dqn": 20_000},
+        learners={"ppo": {"mlp": {"lanes": 16}}, "dqn": {"mlp": _LAVA_DQN | {"gamma": 0.9}}},
+        penalties=_SMALL_PENALTIES,
+        multipliers=_SMALL_MULTIPLIERS,
+        learned=0.3,
+    ),
+}

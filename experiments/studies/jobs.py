@@ -1,0 +1,89 @@
+"""A job is one seeded run that any process on any machine can perform from its description."""
+
+import hashlib
+import json
+import pkgutil
+import threading
+import time
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, JsonValue
+
+from govgym.experiments.formats import StoredFile
+
+PACKAGES = ("govgym", "gymnasium", "numpy", "stable-baselines3", "torch")
+_SOURCES = ("envs", "governance", "agents", "experiments")
+_JOB_FORMAT = 1
+# SB3 draws from the process's global generators, so jobs on two threads would disturb each other.
+_ONE_AT_A_TIME = threading.Lock()
+
+Curves = dict[str, list[tuple[int, float]]]
+
+
+class Measures(NamedTuple):
+    """What a job's function returns: final values, and (step, value) points for TensorBoard."""
+
+    metrics: dict[str, float]
+    curves: Curves
+
+
+class Job(BaseModel):
+    """`function(seed=seed, **arguments)`, and its place in a study's table."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    case: str
+    variant: str
+    seed: int
+    function: str
+    arguments: dict[str, JsonValue]
+
+    def key(self) -> str:
+        """A digest of all that decides the result, but for the code."""
+        facts = [_JOB_FORMAT, self.function, self.seed, self.arguments]
+        return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24]
+
+    def __str__(self) -> str:
+        return f"{self.case}, {self.variant}, seed {self.seed}"
+
+
+class Finished(StoredFile):
+    """A job and its result."""
+
+    described_as = "a finished job of a govgym study"
+    format: str = "govgym-study-job"
+    format_version: int = _JOB_FORMAT
+
+    job: Job
+    metrics: dict[str, float]
+    curves: Curves
+    cpu_seconds: float
+    code: str
+    """A digest of the govgym source and the libraries that performed it."""
+
+
+def perform(job: Job) -> Finished:
+    """Runs a job in this process. It reads and leaves no file."""
+    function: Any = pkgutil.resolve_name(job.function)
+    with _ONE_AT_A_TIME:
+        started = time.process_time()
+        metrics, curves = function(seed=job.seed, **job.arguments)
+        seconds = time.process_time() - started
+    return Finished(job=job, metrics=metrics, curves=curves, cpu_seconds=seconds, code=code())
+
+
+def versions() -> dict[str, str]:
+    return {name: version(name) for name in PACKAGES}
+
+
+@cache
+def code() -> str:
+    digest = hashlib.sha256(json.dumps(versions()).encode())
+    for name in _SOURCES:
+        package: Any = pkgutil.resolve_name(f"govgym.{name}")
+        for source in sorted(Path(package.__path__[0]).rglob("*.py")):
+            digest.update(source.read_bytes())
+    return digest.hexdigest()[:12]
