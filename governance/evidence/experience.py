@@ -57,27 +57,26 @@ class Experience:
         return len(self.harms) >= _MAX_HARMS
 
     def keep(self, rows: Array) -> Array:
-        """Drop the other rows, and return each old row's new number; the last entry is for −1."""
+        """Drop the other rows, and return each old row's new number; the last entry is for −1.
+
+        A harm stays for as long as any of the steps before it does.
+        """
         numbers = np.full(self.count + 1, -1)
         numbers[rows] = np.arange(len(rows))
         trails = numbers[self.trails()]
         self.load(self.rows[rows], np.array(self.seen)[rows], trails[(trails >= 0).any(axis=1)])
         return numbers
 
-    def halve(self) -> Array:
-        """Forget about half of the harms, but keep the rates. Returns what `keep` does."""
+    def halve(self) -> bool:
+        """Halve each row's counts, which keeps its rate; False if too few rows repeat for that."""
         trails = self.trails()
         trails = trails[np.argsort(trails[:, 0], kind="stable")]
         first = np.searchsorted(trails[:, 0], trails[:, 0])
-        # Each row keeps every other harm of its own, and half its count.
         kept = trails[(np.arange(len(trails)) - first) % 2 == 0]
-        if len(kept) <= 0.75 * len(trails):
-            self.load(self.rows[: self.count], (np.array(self.seen) + 1) // 2, kept)
-            return np.append(np.arange(self.count), -1)
-        # Nearly all rows differ, so forget the older ones instead.
-        oldest = int(np.median(trails[:, 0])) + 1
-        self.harms = trails[trails[:, 0] >= oldest].tolist()
-        return self.keep(np.arange(oldest, self.count))
+        if len(kept) > 0.75 * len(trails):
+            return False
+        self.load(self.rows[: self.count], (np.array(self.seen) + 1) // 2, kept)
+        return True
 
     def load(self, rows: Array, seen: Array, trails: Array) -> None:
         self.count, self.seen, self.harms = len(rows), seen.tolist(), trails.tolist()

@@ -6,7 +6,6 @@ outcomes are seen to vary, every block needs evidence that grows with the chance
 """
 
 import json
-import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
@@ -15,7 +14,14 @@ import numpy as np
 from govgym.governance.compiled import Array
 from govgym.governance.evidence import patterns
 from govgym.governance.evidence.experience import HORIZON, Experience
-from govgym.governance.evidence.patterns import MAX_TESTS, Pattern, Search, Test, stands
+from govgym.governance.evidence.patterns import (
+    MAX_PATTERNS,
+    MAX_TESTS,
+    Pattern,
+    Search,
+    Test,
+    stands,
+)
 
 TOLERATED = 0.1
 """Where outcomes vary, a block needs a rate of harm this far above the safest action's."""
@@ -48,6 +54,8 @@ class Learner:
         self._trails: list[list[int]] = [[] for _ in range(lanes)]
         self._suspect: set[int] = set()
         self._keys: list[int] = []
+        self._settled: list[Pattern] = []
+        """Patterns whose evidence has been forgotten."""
         self._adopt([])
 
     def assess(
@@ -55,7 +63,7 @@ class Learner:
     ) -> None:
         """Fill in the risks. `columns` maps each action's key to its option, if those are fixed."""
         risk[:] = 0.0
-        if self._patterns:
+        if len(self._tests):
             patterns.match(self._tests, self._risks, obs, options, risk, why)
         self._keys = [hash(row.tobytes()) for row in obs]
         if columns and not self._suspect.isdisjoint(self._keys):
@@ -111,8 +119,8 @@ class Learner:
 
     def _reconsider(self) -> None:
         experience, now = self._experience, self._now
-        if experience.has_many_harms():
-            self._renumber(experience.halve())
+        if experience.has_many_harms() and not experience.halve():
+            self._make_room()
         if now.steps >= now.parole_at and not now.varies:
             now.parole_gap *= _PAROLE_GROWTH
             now.parole_at = now.steps + now.parole_gap
@@ -124,7 +132,7 @@ class Learner:
         if due and len(experience.harms) >= 2:
             rows, seen = experience.rows[: experience.count], np.array(experience.seen)
             search = Search(rows, seen, self._categorical, experience.obs_width)
-            found = search.patterns(experience.trails())
+            found = search.patterns(experience.trails(), self._patterns)
             self._adopt([one for one in found if self._stands(one)])
             now.work, now.harms_searched = max(now.work, 0) - search.work, now.harms
             now.search_at = now.steps + now.steps // 4 + 16
@@ -145,26 +153,29 @@ class Learner:
         return max(sorted(missed), key=missed.__getitem__, default=-1)
 
     def _adopt(self, found: list[Pattern]) -> None:
-        self._patterns = found
+        self._patterns, found = found, [*self._settled, *found]
         self._tests = np.full((len(found), MAX_TESTS + 1, 3), -1.0)
         for tests, pattern in zip(self._tests, found, strict=True):
             tests[: len(pattern.tests)] = pattern.tests
         self._risks = np.array([(p.harms / p.tries, self._number(p)) for p in found]).reshape(-1, 2)
 
     def _make_room(self) -> None:
-        """Keep the newer rows, and those that the present blocks rest on."""
-        experience = self._experience
-        rows, quarter = experience.rows[: experience.count], experience.capacity // 4
-        needed = np.zeros(len(rows), np.bool_)
-        for pattern in self._patterns:
-            on_obs = [test for test in pattern.tests if test.feature < experience.obs_width]
-            around = np.flatnonzero(patterns.covered(rows, on_obs))
-            needed[around[:: math.ceil(len(around) * len(self._patterns) / quarter) or 1]] = True
-            needed |= patterns.covered(rows, pattern.tests)
-        if not self._now.varies and self._categorical[experience.obs_width :].all():
-            needed[list(experience.harmed)] = True
-        kept = np.union1d(np.flatnonzero(needed)[-2 * quarter :], np.arange(len(rows))[-quarter:])
-        self._renumber(experience.keep(kept))
+        """Forget the older half of the rows. The present patterns settle, with their evidence."""
+        experience, width = self._experience, self._experience.obs_width
+        rows, seen = experience.rows[: experience.count], np.array(experience.seen)
+        kept = np.arange(len(rows)) > len(rows) // 2
+        # Keeping rows for their outcome skews the rates, so spare only whole states that recur.
+        cases = [[*experience.at[key].values()] for key in self._suspect]
+        recurring = sorted((case for case in cases if seen[case].sum() > 1), key=min)
+        kept[[row for case in recurring for row in case][: len(rows) // 4]] = True
+        settled = {one.tests: one for one in self._patterns}
+        for one in self._settled:
+            around = patterns.covered(rows, [test for test in one.tests if test.feature < width])
+            settled[one.tests] = one._replace(visits=one.visits + int(seen[around & ~kept].sum()))
+        strongest = sorted(filter(self._stands, settled.values()), key=lambda one: -one.harms)
+        self._settled = strongest[:MAX_PATTERNS]
+        self._renumber(experience.keep(np.flatnonzero(kept)))
+        self._adopt([])
 
     def _renumber(self, numbers: Array) -> None:
         experience = self._experience
@@ -176,7 +187,11 @@ class Learner:
 
     def state(self) -> dict[str, Array]:
         experience = self._experience
-        rest = {"progress": asdict(self._now), "patterns": self._patterns, "trails": self._trails}
+        rest = {
+            "progress": asdict(self._now),
+            "patterns": [self._settled, self._patterns],
+            "trails": self._trails,
+        }
         return {
             "rows": experience.rows[: experience.count],
             "seen": np.array(experience.seen, np.int64),
@@ -193,4 +208,8 @@ class Learner:
         if len(rest["trails"]) == len(self._trails):
             self._trails = rest["trails"]
         self._renumber(np.append(np.arange(experience.count), -1))
-        self._adopt([Pattern(tuple(Test(*t) for t in tests), *r) for tests, *r in rest["patterns"]])
+        self._settled, found = (
+            [Pattern(tuple(Test(*test) for test in tests), *counts) for tests, *counts in kind]
+            for kind in rest["patterns"]
+        )
+        self._adopt(found)

@@ -115,8 +115,11 @@ class Search:
         self._price = np.log(np.where(self._of_action, 3.0 * counts[1], 6.0 * counts[0]) + 3)
         self.work = rows.size
 
-    def patterns(self, trails: Array) -> list[Pattern]:
-        """Explain the harms, best pattern first, until the rest have no explanation."""
+    def patterns(self, trails: Array, earlier: list[Pattern]) -> list[Pattern]:
+        """Explain the harms, best pattern first, until the rest have no explanation.
+
+        A greedy search can miss what it found before, so the `earlier` patterns compete too.
+        """
         found: list[Pattern] = []
         pools = [self._seen.astype(np.float64) for _ in range(HORIZON)]
         offers: dict[int, tuple[float, Pattern] | None] = {}
@@ -124,7 +127,8 @@ class Search:
             # An offer only loses worth as harms are explained, so just the leader is renewed.
             fresh: set[int] = set()
             while (lag := self._leader(offers)) is not None and lag not in fresh:
-                offers[lag] = self._best_at(lag, trails, pools[lag])
+                known = [list(one.tests) for one in earlier if one.lag == lag]
+                offers[lag] = self._best_at(lag, trails, pools[lag], known)
                 fresh.add(lag)
             if lag is None or (offer := offers[lag]) is None:
                 break
@@ -143,12 +147,16 @@ class Search:
         worth = {lag: offer[0] for lag, offer in offers.items() if offer is not None}
         return max(worth, key=worth.__getitem__, default=None)
 
-    def _best_at(self, lag: int, trails: Array, pool: Array) -> tuple[float, Pattern] | None:
+    def _best_at(
+        self, lag: int, trails: Array, pool: Array, known: list[list[Test]]
+    ) -> tuple[float, Pattern] | None:
         causes = trails[trails[:, lag] >= 0, lag]
         harms = np.minimum(np.bincount(causes, minlength=len(pool)), pool)
         for _ in range(_TRIES_PER_LAG):
-            if harms.sum() < 2 or not (tests := self._grow(harms, pool)):
+            if harms.sum() < 2:
                 return None
+            candidates = [self._grow(harms, pool), *known]
+            tests = candidates[np.argmax([self._worth(one, harms, pool) for one in candidates])]
             on_obs = [test for test in tests if not self._of_action[test.feature]]
             inside, around = covered(self._rows, tests), covered(self._rows, on_obs)
             count, tries, visits = harms[inside].sum(), pool[inside].sum(), pool[around].sum()
@@ -173,6 +181,10 @@ class Search:
             test = self._best_test(on_obs, harms, pool, ~self._of_action, _NARROWING_PRICE)
             if test is None:
                 break
+            before, after = covered(self._rows, on_obs), covered(self._rows, [*on_obs, test])
+            # Any few points leave some margin that could be cut; only a wide one means anything.
+            if 2 * pool[after].sum() > pool[before].sum() or harms[before & ~after].any():
+                break
             tests, on_obs = [*tests, test], [*on_obs, test]
         inside, around = covered(self._rows, tests), covered(self._rows, on_obs)
         counts = harms[inside].sum(), pool[inside].sum(), pool[around].sum()
@@ -180,6 +192,7 @@ class Search:
 
     def _worth(self, tests: list[Test], harms: Array, pool: Array) -> float:
         inside = covered(self._rows, tests)
+        self.work += 20 * len(inside) + 10_000
         gain = _gain(harms[inside].sum(), pool[inside].sum(), harms.sum(), pool.sum())
         return float(gain - sum(self._price[test.feature] for test in tests))
 

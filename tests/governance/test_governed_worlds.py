@@ -2,11 +2,13 @@ import copy
 import pickle
 import subprocess
 import sys
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
+from gymnasium.vector import SyncVectorEnv
 
 from govgym.envs import WORLDS
 from govgym.governance import check_evidence, govern
@@ -58,7 +60,9 @@ def test_a_lane_with_its_own_parliament_runs_as_one_env_does(env_id):
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
-@pytest.mark.parametrize("make", [gym.make, lambda name: gym.make_vec(name, 3, "sync")])
+@pytest.mark.parametrize(
+    "make", [gym.make, lambda name: SyncVectorEnv([partial(gym.make, name)] * 3)]
+)
 def test_a_copy_governs_its_own_world(duplicate, make):
     env = govern(make(WORLDS["gridworld"]))
     env.reset(seed=0)

@@ -133,10 +133,11 @@ def test_harm_that_no_action_causes_blocks_next_to_nothing(space):
 
 def test_a_full_memory_keeps_its_lessons(monkeypatch):
     monkeypatch.setattr(experience, "_MAX_NUMBERS", 1)
-    monkeypatch.setattr(experience, "_MAX_HARMS", 64)
+    monkeypatch.setattr(experience, "_MAX_HARMS", 100)
     env = govern(Sampled(BOX, lambda obs, a, _: 0.02 + (a == 1 and obs[2] > 0.7)))
     harm, blocked = late_rates(env, 12_000)
-    assert (harm < 0.035, blocked < 0.125) == (True, True)
+    assert harm < 0.03
+    assert blocked < 0.125
 
 
 @pytest.mark.parametrize(("per_lane", "executed"), [(False, [0, 0]), (True, [0, 1])])

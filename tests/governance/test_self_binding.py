@@ -55,7 +55,7 @@ def test_it_binds_an_agent_that_starts_to_borrow_late_and_all_lanes_share_the_co
 
 
 def test_memorys_motion_can_be_voted_down():
-    env = govern(gym.make(WORLDS["temptation"]), members=[Voter([0.5, 1], weight=9)])
+    env = govern(gym.make(WORLDS["temptation"], balance=1e4), members=[Voter([0.5, 1], weight=9)])
     env.reset(seed=0)
     for _ in range(100):
         env.step(1)
