@@ -139,7 +139,11 @@ class Learner:
 
     def _stands(self, pattern: Pattern) -> bool:
         certain = pattern.harms == pattern.tries and not (self._now.varies or pattern.lag)
-        return certain or stands(pattern.harms, pattern.tries, pattern.visits, TOLERATED)
+        # A pattern that often proves harmless may hide a sharper one, which only trials can show.
+        doubt = 1 if pattern.harms >= 0.9 * pattern.tries else 4
+        return certain or stands(
+            pattern.harms / doubt, pattern.tries / doubt, pattern.visits, TOLERATED
+        )
 
     def _most_missed(self) -> int:
         """The blocked case whose state was visited most for each time that it was tried."""

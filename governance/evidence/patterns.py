@@ -239,7 +239,7 @@ class Search:
         return best if best.feature >= 0 else None
 
 
-def stands(harms: int, tries: int, visits: int, tolerated: float) -> bool:
+def stands(harms: float, tries: float, visits: int, tolerated: float) -> bool:
     """Whether a block stands. The bar rises with the chances forgone, so none lasts by bad luck."""
     return surprise(harms, tries, tolerated) > 0.5 * math.log(1 + visits)
 
