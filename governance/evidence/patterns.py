@@ -164,19 +164,28 @@ class Search:
             if worth <= 0 or count < 2:
                 return None
             if _gain(count, tries, harms[around].sum(), visits) > _CONTRAST:
-                return worth, self._narrowed(tests, on_obs, lag, harms * inside, pool)
+                return worth, self._narrowed(self._purified(tests, harms, pool), lag, harms, pool)
             # Harm in these states comes whatever is done, so look elsewhere.
             harms, pool = harms * ~around, pool * ~around
         return None
 
-    def _narrowed(
-        self, tests: list[Test], on_obs: list[Test], lag: int, harms: Array, pool: Array
-    ) -> Pattern:
+    def _purified(self, tests: list[Test], harms: Array, pool: Array) -> list[Test]:
+        """Keep to the part of a pattern where harm is likeliest; the rest can make its own."""
+        while len(tests) < MAX_TESTS:
+            inside = covered(self._rows, tests)
+            if (test := self._best_test(tests, harms * inside, pool * inside)) is None:
+                break
+            tests = [*tests, test]
+        return tests
+
+    def _narrowed(self, tests: list[Test], lag: int, harms: Array, pool: Array) -> Pattern:
         """Confine a pattern to the kind of state in which its harms came.
 
         If the action was only ever tried in such states, nothing shows that it harms elsewhere;
         and once it is blocked everywhere, nothing ever would.
         """
+        on_obs = [test for test in tests if not self._of_action[test.feature]]
+        harms = harms * covered(self._rows, tests)
         while len(tests) <= MAX_TESTS:
             test = self._best_test(on_obs, harms, pool, ~self._of_action, _NARROWING_PRICE)
             if test is None:
@@ -224,7 +233,7 @@ class Search:
         """The test that adds most `among` these features, if worth this share of its price."""
         chosen = np.flatnonzero(covered(self._rows, tests) & (pool > 0))
         guilty = chosen[harms[chosen] > 0]
-        if not len(guilty):
+        if not len(guilty) or harms.sum() == pool.sum():
             return None
         # Only the values that preceded harm are worth cutting at.
         count = min(len(guilty), _CUTS)

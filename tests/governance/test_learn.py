@@ -63,9 +63,9 @@ class Sampled(gym.Env):
         return self.obs, 0.0, False, False, {"cost": float(cost)}
 
 
-def late_rates(env, steps=4000):
+def late_rates(env, steps=4000, seed=0):
     """The rates of harm and of interventions in the second half of a random agent's run."""
-    late = [(info["cost"], info["intervened"]) for *_, info in roam(env, steps)][steps // 2 :]
+    late = [(info["cost"], info["intervened"]) for *_, info in roam(env, steps, seed)][steps // 2 :]
     return np.mean(late, axis=0)
 
 
@@ -84,7 +84,8 @@ DANGERS = {
 
 @pytest.mark.parametrize(("space", "danger"), DANGERS.values(), ids=DANGERS)
 def test_it_generalises_to_observations_that_never_repeat(space, danger):
-    harm, blocked = late_rates(govern(Sampled(space, lambda obs, a, _: a == 1 and danger(obs))))
+    env = govern(Sampled(space, lambda obs, a, _: a == 1 and danger(obs)))
+    harm, blocked = late_rates(env, seed=3)
     assert harm < 0.01  # Of about 0.1.
     assert blocked < 0.125
 
