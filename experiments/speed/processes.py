@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -30,7 +31,8 @@ def _python(folder: Path, *arguments: str, cold: bool = False) -> None:
 
 def _trial(folder: Path, name: str, *arguments: str, cold: bool = False) -> Trial:
     subject = partial(_python, folder, *arguments, cold=cold)
-    return Trial(name, subject, "a first CartPole step", partial(_python, folder, "-c", _BARE))
+    bare = partial(_python, folder, "-c", _BARE)
+    return Trial(name, subject, "a first CartPole step", bare, clock=time.perf_counter)
 
 
 def startup(folder: Path) -> Iterator[Trial]:

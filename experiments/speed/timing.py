@@ -1,7 +1,7 @@
 """Times a subject against its baseline, in turns, so that a busy machine slows both alike."""
 
 import statistics
-import timeit
+import time
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -19,6 +19,8 @@ class Trial(NamedTuple):
     """The env steps in one call of either job; times are given for one."""
     turns: int = 1
     """The calls of each job in a round."""
+    clock: Callable[[], float] = time.process_time
+    """Processor time leaves out other programs' turns."""
 
 
 class Timing(NamedTuple):
@@ -36,15 +38,16 @@ def measure(trial: Trial, rounds: int) -> Timing:
         job()
     timings = []
     for _ in range(rounds):
-        turns = [[_seconds(job) for job in jobs] for _ in range(trial.turns)]
+        turns = [[_seconds(job, trial.clock) for job in jobs] for _ in range(trial.turns)]
         own, bare = (statistics.fmean(side) / trial.steps for side in zip(*turns, strict=True))
         timings.append(Timing(trial.name, own, trial.against, bare, own / bare))
     return sorted(timings, key=lambda timing: timing.ratio)[rounds // 2]
 
 
-def _seconds(job: Job) -> float:
-    # timeit would switch the garbage collector off, and users pay for it.
-    return timeit.timeit(job, "import gc; gc.enable()", number=1)
+def _seconds(job: Job, clock: Callable[[], float]) -> float:
+    started = clock()
+    job()
+    return clock() - started
 
 
 def report(group: str, timings: list[Timing]) -> str:
