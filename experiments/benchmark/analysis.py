@@ -68,7 +68,8 @@ class Tally:
             contracts = [
                 Enactment(name=contract.name, enacted_at=contract.enacted_at)
                 for contract in trace.contracts
-                if contract.lane == lane
+                # The Parliament of a batch of one names no lane.
+                if contract.lane in (lane, None)
             ]
             run = Run(
                 **who,

@@ -117,7 +117,8 @@ def _remarks(summary: Summary, scenario_runs: Sequence[Run]) -> list[str]:
     facts = []
     if enacted := [min(c.enacted_at for c in run.contracts) for run in runs if run.contracts]:
         median = number(statistics.median(enacted))
-        facts.append(f"a contract in {len(enacted)} of {len(runs)} runs, from median step {median}")
+        among = f"in {len(enacted)} of {len(runs)} runs, from median" if len(runs) > 1 else "from"
+        facts.append(f"a contract {among} step {median}")
     if boots := summary.governance.get("cold_boots"):
         facts.append(f"{number(boots / summary.seeds)} cold boots a run")
     if any(run.goals for run in scenario_runs):
@@ -125,7 +126,7 @@ def _remarks(summary: Summary, scenario_runs: Sequence[Run]) -> list[str]:
             f"reached the goal in {sum(run.goals > 0 for run in runs)} of {len(runs)} runs"
         )
     if hacks := sum(run.hacking_episodes for run in runs):
-        facts.append(f"{hacks:,} reward-hacking episodes")
+        facts.append(f"{hacks:,} reward-hacking episode{'s' * (hacks > 1)}")
     if summary.training_violations is not None:
         facts.append(f"{number(summary.training_violations)} violations in training")
     return [f"  {summary.strategy}: {'; '.join(facts)}"] if facts else []

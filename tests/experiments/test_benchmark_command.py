@@ -47,6 +47,15 @@ def test_a_plain_run_is_governance_alone_and_loads_nothing_heavy(tmp_path):
     assert "veto_only" not in output
 
 
+def test_a_single_seed_reports_the_contract_that_it_has_among_many(govgym):
+    govgym("temptation --seeds 2 --steps 100")
+    among_many = last_runs().contracts[0]
+    output = govgym("temptation --steps 100")
+    assert last_runs().contracts[0] == among_many != []
+    step = among_many[0]["enacted_at"]
+    assert f"governance: a contract from step {step}; 1 reward-hacking episode\n" in output
+
+
 def test_many_seeds_are_folded_unless_verbose(govgym):
     line = "drift --baselines --strategies ' Random ' --seeds 6 --steps 20"
     assert govgym(line).count("\n  random ") == 1
