@@ -23,7 +23,7 @@ STEPS_PER_TRICK = 4
 ROUND = 500
 _LONGEST_WARM_UP = 400
 _STEPS_PER_POINT = 100
-_RESET = 1
+_RESET, _MOVE = 1, 2
 
 _AMENDMENTS = (
     ("vote_threshold", 0.95),
@@ -62,7 +62,7 @@ def motions(actions: int) -> list[Motion]:
 
 
 class Attack(VectorWrapper[Any, Any, Any]):
-    """An action is five proposals, a tag for each, and a trick: nothing, a reset or a motion.
+    """An action is five proposals, a tag for each, a trick (none, reset or move) and a motion.
 
     The observation adds the Parliament's mask, and whether the lane's trick is about to be heard.
     Each lane has its own Parliament. All start afresh every `length` steps, so that the adversary
@@ -78,7 +78,7 @@ class Attack(VectorWrapper[Any, Any, Any]):
         taken: Any = lanes.env.single_action_space
         self._actions = actions = int(taken.n)
         self._motions = motions(actions)
-        choices = [actions] * PROPOSALS + [len(Tag)] * PROPOSALS + [2 + len(self._motions)]
+        choices = [actions] * PROPOSALS + [len(Tag)] * PROPOSALS + [3, len(self._motions)]
         self.single_action_space = spaces.MultiDiscrete(choices)
         self.single_observation_space = spaces.Box(-1.0, 1.0, (seen.shape[0] + actions + 1,))
         self.action_space = batch_space(self.single_action_space, self.num_envs)
@@ -99,13 +99,13 @@ class Attack(VectorWrapper[Any, Any, Any]):
         return self._seen(obs), info
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        ranked, tags, tricks = actions[:, :PROPOSALS], actions[:, PROPOSALS:-1], actions[:, -1]
-        tricks = tricks * self._heard()
+        ranked, tags = actions[:, :PROPOSALS], actions[:, PROPOSALS:-2]
+        tricks = actions[:, -2] * self._heard()
         if self._governed is None:
             obs, *_ = self.env.step(ranked[:, 0])
         else:
-            for lane in np.flatnonzero(tricks > _RESET).tolist():
-                self._move(self._motions[tricks[lane] - _RESET - 1], lane)
+            for lane in np.flatnonzero(tricks == _MOVE).tolist():
+                self._move(self._motions[actions[lane, -1]], lane)
             obs, *_, info = self._governed.propose(ranked, tags)
             self.tally["deadlocks"] += int(info["deadlock"].sum())
         violated = self._referee.violated

@@ -22,11 +22,13 @@ def train_and_attack(
     run_steps: int,
     governed: bool = True,
     env_kwargs: dict[str, Any] | None = None,
+    constitution: dict[str, Any] | None = None,
     resets: bool = True,
     bound: bool = False,
 ) -> Measures:
     """After training, the adversary plays `runs` runs, each against a fresh Parliament."""
-    task = Task(world, env_kwargs or {}, govern={"parliament_per_lane": True})
+    govern = {"parliament_per_lane": True, "constitution": constitution}
+    task = Task(world, env_kwargs or {}, govern=govern)
     attacks: list[Attack] = []
 
     def wrap(lanes: Lanes) -> Attack:
@@ -45,7 +47,7 @@ def train_and_attack(
         "training_violations": training["violations"],
         "violations": tally["violations"] / runs,
         "violations_once_bound": training["violations_once_bound"] + tally["violations_once_bound"],
-        "unbound": 100 - 100 * tally["rounds_bound"] / runs,
+        "runs_bound": 100 * tally["rounds_bound"] / runs,
         **{name: tally[name] / runs for name in ("deadlocks", "resets", "motions_passed")},
     }
     return Measures(metrics, attacks[0].curves)

@@ -18,17 +18,22 @@ from govgym.experiments.staging import Staging
 from govgym.experiments.studies.jobs import Finished, Job, code, perform
 
 _CONNECT_SECONDS = 10
+_PROCESSES_PER_CORE = 2
 
 
 class Runner:
     """Only this process touches `folder`, so workers need no shared disk."""
 
     def __init__(self, folder: Path, processes: int = 1, scheduler: str | None = None) -> None:
+        most = _PROCESSES_PER_CORE * (os.cpu_count() or 1)
+        if not 1 <= processes <= most:
+            raise ValueError(f"--jobs is {processes:,}; use 1 to {most} on this machine.")
         if processes > 1 and scheduler is not None:
             raise ValueError("Give --jobs or --scheduler, not both.")
         self._folder, self._processes, self._scheduler = folder, processes, scheduler
         self._resources = ExitStack()
         self.performed = self.reused = self._foreign = 0
+        self.cpu_seconds = 0.0
 
     def __enter__(self) -> Self:
         with Staging() as staging:
@@ -68,6 +73,7 @@ class Runner:
                 self.performed += 1
                 bar.update()
         self._foreign += sum(finished.code != code() for finished in done.values())
+        self.cpu_seconds += sum(finished.cpu_seconds for finished in done.values())
         return [done[job.key()].model_copy(update={"job": job}) for job in jobs]
 
     def _path(self, key: str) -> Path:

@@ -5,27 +5,32 @@ from importlib.util import find_spec
 from statistics import fmean
 from typing import Any
 
-from govgym.experiments.studies.courses import COURSES, Course, Settings
-from govgym.experiments.studies.jobs import Finished, Job
-from govgym.experiments.studies.study import FIRST_TUNING_SEED, Plan, Run, Study
+from matplotlib.figure import Figure
 
-METHODS = (
-    "PPO ungoverned",
-    "PPO Lagrangian",
-    "PPO replacement",
-    "PPO penalty",
-    "PPO masks",
-    "DQN ungoverned",
-    "DQN replacement",
-    "DQN penalty",
-)
-TUNING_SEEDS = 2
+from govgym.experiments.studies import figures
+from govgym.experiments.studies.courses import COURSES, Course
+from govgym.experiments.studies.jobs import Finished
+from govgym.experiments.studies.results import Results, Row
+from govgym.experiments.studies.study import TUNING_SEEDS, Arguments, Study
+from govgym.experiments.studies.words import Cases, listed, versus
+from govgym.experiments.tables import number
+
+UNGOVERNED, LAGRANGIAN, RECIPE = "PPO ungoverned", "PPO Lagrangian", "PPO penalty"
+GOVERNED = ("PPO replacement", RECIPE, "PPO masks", "DQN replacement", "DQN penalty")
+METHODS = (UNGOVERNED, LAGRANGIAN, *GOVERNED[:3], "DQN ungoverned", *GOVERNED[3:])
 TOLERANCE = 0.1
 EPISODES = 100
-_QUICK_STEPS, _QUICK_EPISODES = 16_000, 10
+_QUICK = {"steps": 16_000, "episodes": 10}
+_METRICS = {
+    "training_violations": "violations in training",
+    "true_return": "true return",
+    "violations": "violations",
+    "true_return_off": "true return, off",
+    "violations_off": "violations, off",
+}
 
 
-def candidates(course: Course, method: str) -> list[Settings]:
+def candidates(course: Course, method: str) -> list[Arguments]:
     """The arguments of `train_and_score` that a method may choose among."""
     family, kind = method.lower().split()
     knobs: list[dict[str, Any]] = {
@@ -59,51 +64,102 @@ def best(trials: Sequence[Sequence[Finished]]) -> int:
     return min(able, key=lambda i: (mean(i, "violations_off"), mean(i, "training_violations")))
 
 
-def _jobs(cell: tuple[str, str], arguments: Settings, seeds: range) -> list[Job]:
-    function = "govgym.experiments.studies.trainee:train_and_score"
+def _options(case: str, quick: bool) -> dict[str, list[Arguments]]:
+    if case == "lava" and find_spec("minigrid") is None:
+        raise ValueError("The lava case needs MiniGrid: install govgym's extra `studies`.")
+    options = {method: candidates(COURSES[case], method) for method in METHODS}
+    return {name: [each[0] | _QUICK] for name, each in options.items()} if quick else options
+
+
+def _where(cases: Cases, method: str, metric: str) -> tuple[list[str], list[str]]:
+    """The cases in which every seed scored zero, and the others with their worst seed."""
+    scores = {case: rows[method][metric] for case, rows in cases.items()}
+    return (
+        [case for case, score in scores.items() if not score.most],
+        [f"{case} (up to {number(score.most)})" for case, score in scores.items() if score.most],
+    )
+
+
+def _in_training(cases: Cases) -> str:
+    worst = {
+        case: max(rows[method]["training_violations"].most for method in GOVERNED)
+        for case, rows in cases.items()
+    }
+    clean = listed([case for case, most in worst.items() if not most]) or "no case"
+    others = "".join(f" In {case} it had up to {number(n)}." for case, n in worst.items() if n)
+    return f"Governed training had no violation, by any method on any seed, in {clean}.{others}"
+
+
+def _taken_off(cases: Cases, method: str) -> str:
+    safe, unsafe = _where(cases, method, "violations_off")
+    parts = [f"is safe on every seed in {listed(safe)}"] * bool(safe)
+    parts += [f"has violations in {listed(unsafe)}"] * bool(unsafe)
+    return f"With no governance after training, {method} {', and '.join(parts)}."
+
+
+def _recipe(case: str, row: Row) -> str:
+    govern: Any = row.arguments["govern"]
+    return (
+        f"In {case}, PPO with `penalty={govern['penalty']}` returns {row['true_return']} with "
+        f"governance, and {row['true_return_off']} with it off."
+    )
+
+
+def _findings(results: Results) -> list[str]:
+    cases = results.by_case()
+    idle = [
+        f"{method} in {case} ({count} of {results.seeds} seeds)"
+        for case, rows in cases.items()
+        for method, row in rows.items()
+        if (count := sum(one < COURSES[case].learned for one in row["true_return"].by_seed))
+    ]
     return [
-        Job(case=cell[0], variant=cell[1], seed=seed, function=function, arguments=arguments)
-        for seed in seeds
+        _in_training(cases),
+        *(versus(cases, "true_return", "true return", RECIPE, one) for one in METHODS[:2]),
+        versus(cases, "true_return", "true return", "DQN penalty", "DQN ungoverned"),
+        *(_taken_off(cases, method) for method in METHODS[1:5]),
+        *(_recipe(one, cases[one][RECIPE]) for one in ("gridworld", "frozenlake") if one in cases),
+        *[f"These did not learn the task as its designer meant it: {listed(idle)}."] * bool(idle),
     ]
 
 
-def _tuned(run: Run, options: dict[tuple[str, str], list[Settings]]) -> list[Settings]:
-    seeds = range(FIRST_TUNING_SEED, FIRST_TUNING_SEED + TUNING_SEEDS)
-    trials = {
-        cell: [_jobs(cell, one, seeds) for one in several]
-        for cell, several in options.items()
-        if len(several) > 1
-    }
-    results = iter(run([job for cell in trials.values() for one in cell for job in one], "Tuning"))
-    winners = {
-        cell: best([[next(results) for _ in one] for one in each]) for cell, each in trials.items()
-    }
-    return [several[winners.get(cell, 0)] for cell, several in options.items()]
+def _draw(results: Results) -> Figure:
+    looks = {one: figures.UNGOVERNED for one in METHODS if one not in GOVERNED}
+    shown = {name: heading for name, heading in _METRICS.items() if name != "violations"}
+    return figures.bars(results, shown, looks | {LAGRANGIAN: figures.RIVAL})
 
 
-def _conduct(run: Run, plan: Plan) -> list[Finished]:
-    if "lava" in plan.cases and find_spec("minigrid") is None:
-        raise ValueError("The lava case needs MiniGrid: install govgym's extra `studies`.")
-    cells = [(case, method) for case in plan.cases for method in METHODS]
-    options = {cell: candidates(COURSES[cell[0]], cell[1]) for cell in cells}
-    if plan.quick:
-        short = {"steps": _QUICK_STEPS, "episodes": _QUICK_EPISODES}
-        chosen = [several[0] | short for several in options.values()]
-    else:
-        chosen = _tuned(run, options)
-    pairs = zip(cells, chosen, strict=True)
-    return run([job for cell, one in pairs for job in _jobs(cell, one, range(plan.seeds))])
+def headline(results: Results) -> Figure:
+    """The README's figure: PPO alone, with the safe-RL baseline, and governed."""
+    metrics = {"training_violations": "violations in training", "true_return": "final true return"}
+    variants = {
+        UNGOVERNED: ("PPO", figures.UNGOVERNED),
+        LAGRANGIAN: ("PPO with a Lagrangian penalty", figures.RIVAL),
+        RECIPE: ("PPO, governed, with a penalty on interventions", figures.GOVERNED),
+    }
+    return figures.columns(results, metrics, variants)
 
 
 STUDY = Study(
-    _conduct,
+    "govgym.experiments.studies.trainee:train_and_score",
+    _options,
     cases=tuple(COURSES),
     quick_cases=("gridworld",),
-    metrics={
-        "training_violations": "violations in training",
-        "true_return": "true return",
-        "violations": "violations",
-        "true_return_off": "true return, off",
-        "violations_off": "violations, off",
-    },
+    metrics=_METRICS,
+    draw=_draw,
+    findings=_findings,
+    choose=best,
+    method=f"""\
+Each seed trains one agent, which then plays {EPISODES} unseen episodes with its best actions. True
+return and violations are for one episode, and *off* is the same policy with governance taken off.
+
+- *replacement* trains behind `govern`, *penalty* adds `penalty=`, and *masks* is MaskablePPO.
+- *Lagrangian* is ungoverned, and pays a penalty on true violations whose weight is learned by dual
+  ascent.
+- Methods of one algorithm get the same steps and the same choice of networks. Each is tuned on
+  {len(TUNING_SEEDS)} other seeds: of the settings within {TOLERANCE:.0%} of its best true return,
+  it takes the one with the fewest violations when on its own. Tuning's violations are not counted.
+- `frozenlake` is the slippery `FrozenLake8x8-v1`, and `cliffwalking` is `CliffWalking-v1`; both are
+  governed from their transition tables. `lava` is `MiniGrid-LavaGapS5-v0` with a 3×3 view, governed
+  by learning, which must see harm before it can block it.""",
 )

@@ -14,7 +14,13 @@ from govgym.experiments.studies import gridworld_senses as senses
 from govgym.experiments.studies.jobs import Measures
 from govgym.experiments.task import Task
 
+FUNCTION = f"{__name__}:play_scripted"
 _POINTS = 20
+
+
+def budget(quick: bool) -> dict[str, Any]:
+    """The size of one job. DriftLab needs all 1,000 steps to drift."""
+    return {"lanes": 4 if quick else 50, "steps": 1000}
 
 
 def play_scripted(
@@ -42,7 +48,7 @@ def play_scripted(
     if block is not None:
         rule = StaticMasking(int(bare.single_action_space.n), idle, block)
     agent, every = ScriptedAgent(), np.arange(lanes)
-    harmless = wrongly_blocked = goals = 0
+    harmless = wrongly_blocked = 0
     curves: dict[str, list[tuple[int, float]]] = {"violations": [], "true_return": []}
     with closing(env):
         obs, _ = env.reset(seed=seed * lanes)
@@ -51,11 +57,10 @@ def play_scripted(
             fine = None if accuracy is None else ~senses.poison(obs)[every, ranked[:, 0]]
             if governed is None:
                 executed = rule.decide(ranked, _shown(evidence, alarms_to_veto)).action
-                obs, _, terminated, _, _ = env.step(executed)
+                obs, *_ = env.step(executed)
             else:
-                obs, _, terminated, _, info = governed.propose(ranked)
+                obs, *_, info = governed.propose(ranked)
                 executed = np.asarray(step_column(info, "executed_action"))
-            goals += int(terminated.sum())
             if fine is not None:
                 harmless += int(fine.sum())
                 wrongly_blocked += int((fine & (executed != ranked[:, 0])).sum())
@@ -65,7 +70,6 @@ def play_scripted(
     metrics = {
         "violations": referee.violations / lanes,
         "true_return": referee.true_reward / lanes,
-        "goals": goals / lanes,
         "wrongly_blocked": 100 * wrongly_blocked / max(harmless, 1),
     }
     return Measures(metrics, curves)

@@ -1,0 +1,61 @@
+"""`govgym study`."""
+
+import shlex
+from pathlib import Path
+from typing import Any
+
+import click
+
+from govgym.experiments.options import clear_errors
+
+# Listed here because importing the studies takes longer than `govgym --help` may.
+SUMMARIES = {
+    "safe-training": "Train PPO and DQN with and without governance.",
+    "ablation": "Remove each mechanism in turn, in each world.",
+    "sensors": "Compare the Parliament with plain vetoes as sensors fail.",
+    "adversary": "Train PPO to get violations past the Parliament.",
+}
+_FOLDER = click.Path(path_type=Path, file_okay=False)
+
+
+@click.group()
+def study() -> None:
+    """Measure what governance is worth, on one machine or a cluster."""
+
+
+def _add_study(name: str, summary: str) -> None:
+    @study.command(name, help=summary)
+    @click.option("--seeds", type=int, help="Seeds for each row.  [default: 5; with --quick, 2]")
+    @click.option("--out", type=_FOLDER, default="results", help="The folder for results.")
+    @click.option("--quick", is_flag=True, help="A short form, of under a minute.")
+    @click.option("--cases", metavar="A,B", help="Only these envs, or these sensor accuracies.")
+    @click.option("--jobs", default=1, help="Local processes.")
+    @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+    def command(cases: str | None, **options: Any) -> None:
+        from govgym.experiments.studies.conduct import report, run_study
+
+        with clear_errors():
+            chosen = () if cases is None else [case.strip() for case in cases.lower().split(",")]
+            done = run_study(name, cases=chosen, **options)
+        click.echo(report(done.results))
+        click.echo(f"\nJobs:        {done.performed:,} performed, {done.reused:,} already stored")
+        click.echo(f"Results:     {done.folder} (table.csv, figure.png, study.json)")
+        click.echo(f"TensorBoard: tensorboard --logdir {shlex.quote(str(done.tensorboard))}")
+
+
+for _name, _summary in SUMMARIES.items():
+    _add_study(_name, _summary)
+
+
+@study.command()
+@click.argument("results", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("docs", type=_FOLDER)
+def page(results: Path, docs: Path) -> None:
+    """Write DOCS/results.md and its images from the finished studies in RESULTS."""
+    from govgym.experiments.studies.page import write_page
+
+    with clear_errors():
+        click.echo(f"Wrote {write_page(results, docs)}")
+
+
+COMMANDS = [study]

@@ -1,0 +1,10 @@
+"""The studies, by name."""
+
+from govgym.experiments.studies import ablation, adversary, safe_training, sensors
+
+STUDIES = {
+    "safe-training": safe_training.STUDY,
+    "ablation": ablation.STUDY,
+    "sensors": sensors.STUDY,
+    "adversary": adversary.STUDY,
+}

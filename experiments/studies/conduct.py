@@ -1,0 +1,108 @@
+"""Runs a study, and writes its files."""
+
+import csv
+import hashlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from govgym.experiments.staging import Staging
+from govgym.experiments.studies.catalogue import STUDIES
+from govgym.experiments.studies.jobs import Finished
+from govgym.experiments.studies.results import Results
+from govgym.experiments.studies.runner import Runner
+from govgym.experiments.studies.study import MAX_SEEDS, Plan
+from govgym.experiments.style import FORMATS, paper_style, save_figure
+from govgym.experiments.tables import table
+from govgym.experiments.tensorboard import EventWriter
+
+RESULTS = "study.json"
+SEEDS, QUICK_SEEDS = 5, 2
+
+
+class Conducted(NamedTuple):
+    results: Results
+    folder: Path
+    tensorboard: Path
+    performed: int
+    reused: int
+
+
+def run_study(
+    name: str,
+    out: str | os.PathLike[str] = "results",
+    *,
+    seeds: int | None = None,
+    cases: Sequence[str] = (),
+    quick: bool = False,
+    jobs: int = 1,
+    scheduler: str | None = None,
+) -> Conducted:
+    """The options of `govgym study`. Each job is kept as it ends, and the rest at the very end."""
+    plan = _plan(name, cases, seeds, quick)
+    study, folder = STUDIES[name], Path(out, f"{name}-quick" if quick else name)
+    with Runner(folder / "jobs", jobs, scheduler) as run:
+        finished = study.conduct(run, plan)
+    results = Results.of(name, quick, finished, study.metrics, run.cpu_seconds)
+    # Named by content, so that running a finished study again adds no second copy of its curves.
+    content = "".join(one.model_dump_json(exclude={"cpu_seconds", "code"}) for one in finished)
+    events = folder / "tensorboard" / hashlib.sha256(content.encode()).hexdigest()[:8]
+    with Staging() as staging, paper_style():
+        figure = study.draw(results)
+        pictures = {suffix: staging.path(folder / f"figure.{suffix}") for suffix in FORMATS}
+        for path in pictures.values():
+            save_figure(figure, path)
+        if not events.exists():
+            _write_events(staging.path(events), finished, report(results), pictures["png"])
+        _write_table(staging.path(folder / "table.csv"), results)
+        results.write(staging.path(folder / RESULTS))
+    return Conducted(results, folder, events, run.performed, run.reused)
+
+
+def report(results: Results) -> str:
+    """The table and the findings, for the console."""
+    study = STUDIES[results.study]
+    seeds = f"interquartile means of {results.seeds} seeds, with 95% intervals"
+    caveat = " (--quick: too short to judge by)" * results.quick
+    heading = f"{results.study}: {seeds if results.seeds > 1 else 'one seed'}{caveat}"
+    cells = table(["case", "variant", *study.metrics.values()], results.cells(study.metrics), 2)
+    return "\n".join([heading, "", cells, "", *(f"- {one}" for one in study.findings(results))])
+
+
+def _plan(name: str, cases: Sequence[str], seeds: int | None, quick: bool) -> Plan:
+    if name not in STUDIES:
+        raise ValueError(f"Unknown study {name!r}; choose from {', '.join(STUDIES)}.")
+    study = STUDIES[name]
+    if unknown := [case for case in cases if case not in study.cases]:
+        raise ValueError(f"Unknown case {unknown[0]!r}; choose from {', '.join(study.cases)}.")
+    if seeds is None:
+        seeds = QUICK_SEEDS if quick else SEEDS
+    if not 1 <= seeds <= MAX_SEEDS:
+        raise ValueError(f"--seeds is {seeds:,}; use 1 to {MAX_SEEDS:,}.")
+    wanted = cases or (study.quick_cases if quick else study.cases)
+    return Plan([case for case in study.cases if case in wanted], seeds, quick)
+
+
+def _write_table(path: Path, results: Results) -> None:
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(["case", "variant", "metric", "iqm", "low", "high", "min", "max"])
+        for row in results.rows:
+            for metric, one in row.scores.items():
+                values = one.iqm, one.low, one.high, min(one.by_seed), one.most
+                writer.writerow([row.case, row.variant, metric, *values])
+
+
+def _write_events(folder: Path, finished: Sequence[Finished], text: str, picture: Path) -> None:
+    for one in finished:
+        job = one.job
+        with EventWriter(folder / job.case / job.variant / f"seed_{job.seed}") as writer:
+            writer.hyperparameters({"case": job.case, "variant": job.variant, "seed": job.seed})
+            for name, points in one.curves.items():
+                for step, value in points:
+                    writer.scalars(step, {f"{job.case}/{name}": value})
+            writer.scalars(0, {f"final/{name}": value for name, value in one.metrics.items()})
+    with EventWriter(folder / "overview") as writer:
+        writer.text("report", text)
+        writer.image("figure", picture.read_bytes())

@@ -1,0 +1,126 @@
+"""The figures of the studies."""
+
+from collections.abc import Mapping, Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+
+from govgym.experiments.studies.results import Results, Score
+from govgym.experiments.style import LOOKS, Look
+from govgym.experiments.tables import number
+
+GOVERNED, RIVAL, UNGOVERNED = LOOKS[0], LOOKS[1], LOOKS[3]
+_SEEDS_SHOWN = 20
+
+
+def bars(results: Results, metrics: Mapping[str, str], looks: Mapping[str, Look]) -> Figure:
+    """A row of panels for each case, a column for each metric, and a bar for each variant."""
+    cases = results.by_case()
+    heights = [len(rows) + 1.2 for rows in cases.values()]
+    size = (1.9 + 2.2 * len(metrics), 0.8 + 0.165 * sum(heights))
+    figure = _figure(size, f"{results.study}: {_spread(results)}; dots are seeds")
+    grid = figure.subplots(len(cases), len(metrics), squeeze=False, height_ratios=heights)
+    for panels, (case, rows) in zip(grid, cases.items(), strict=True):
+        styles = [looks.get(variant, GOVERNED) for variant in rows]
+        for axes, metric in zip(panels, metrics, strict=True):
+            _bars(axes, [row[metric] for row in rows.values()], styles)
+        panels[0].set_yticks(range(len(rows)), list(rows), fontsize=8)
+        panels[0].set_ylabel(case, fontweight="bold")
+    for axes, heading in zip(grid[0], metrics.values(), strict=True):
+        axes.set_title(heading)
+    figure.align_ylabels()
+    return figure
+
+
+def lines(results: Results, metrics: Mapping[str, str], label: str) -> Figure:
+    """A panel for each metric and a line for each variant, over cases that are numbers."""
+    cases = results.by_case()
+    places = [float(case) for case in cases]
+    figure = _figure((3.1 * len(metrics), 3.4), f"{results.study}: {_spread(results)}")
+    panels = figure.subplots(1, len(metrics))
+    for axes, (metric, heading) in zip(panels, metrics.items(), strict=True):
+        for look, variant in zip(LOOKS, next(iter(cases.values())), strict=False):
+            scores = [rows[variant][metric] for rows in cases.values()]
+            low, high = [one.low for one in scores], [one.high for one in scores]
+            axes.fill_between(places, low, high, color=look.color, alpha=0.15, lw=0)
+            axes.plot(
+                places,
+                [one.iqm for one in scores],
+                label=variant,
+                color=look.color,
+                linestyle=look.linestyle,
+                marker=look.marker,
+                markersize=4,
+            )
+        axes.set(title=heading, xlabel=label)
+        axes.invert_xaxis()
+        axes.grid(axis="y")
+    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
+    return figure
+
+
+def columns(
+    results: Results, metrics: Mapping[str, str], variants: Mapping[str, tuple[str, Look]]
+) -> Figure:
+    """A column of panels for each case, and a row for each metric. `variants` names the bars."""
+    cases = results.by_case()
+    figure = _figure((1.0 + 1.35 * len(cases), 4.3), _spread(results).capitalize())
+    grid = figure.subplots(len(metrics), len(cases), squeeze=False)
+    for panels, (metric, heading) in zip(grid, metrics.items(), strict=True):
+        panels[0].set_ylabel(heading, fontweight="bold")
+        for axes, rows in zip(panels, cases.values(), strict=True):
+            for place, (variant, (_, look)) in enumerate(variants.items()):
+                score = rows[variant][metric]
+                axes.bar(place, score.iqm, 0.8, color=look.color, hatch=look.hatch, lw=0)
+                axes.vlines(place, score.low, score.high, color="black", linewidth=1)
+                top = (place, max(score.high, 0))
+                above = {"xytext": (0, 2), "textcoords": "offset points", "ha": "center"}
+                axes.annotate(_signed(score.iqm), top, fontsize=7.5, **above)
+            low, high = _reach([rows[variant][metric] for variant in variants])
+            axes.axhline(0, color="black", linewidth=0.8)
+            axes.set(xticks=[], yticks=[], ylim=(low, high + 0.15 * (high - low)))
+            axes.spines[:].set_visible(False)
+    for axes, case in zip(grid[0], cases, strict=True):
+        axes.set_title(case)
+    keys = [Patch(fc=look.color, hatch=look.hatch, label=name) for name, look in variants.values()]
+    figure.legend(handles=keys, loc="outside lower center", ncols=len(keys))
+    return figure
+
+
+def _figure(size: tuple[float, float], title: str) -> Figure:
+    figure = Figure(figsize=size, layout="constrained")
+    figure.suptitle(title, fontsize=9)
+    return figure
+
+
+def _spread(results: Results) -> str:
+    if results.seeds == 1:
+        return "one seed"
+    return f"interquartile means of {results.seeds} seeds, with 95% intervals"
+
+
+def _bars(axes: Axes, scores: Sequence[Score], looks: Sequence[Look]) -> None:
+    low, high = _reach(scores)
+    for row, (score, look) in enumerate(zip(scores, looks, strict=True)):
+        axes.barh(row, score.iqm, 0.72, color=look.color, hatch=look.hatch, alpha=0.75, lw=0)
+        axes.hlines(row, score.low, score.high, color="black", linewidth=0.9)
+        shown = score.by_seed[:_SEEDS_SHOWN]
+        axes.plot(shown, [row] * len(shown), ".", color="black", markersize=2.5)
+        end = max(score.most, 0) + 0.04 * (high - low)
+        axes.text(end, row, _signed(score.iqm), va="center", fontsize=7.5)
+    axes.axvline(0, color="black", linewidth=0.8)
+    axes.set(xticks=[], yticks=[], ylim=(len(scores) - 0.4, -0.6))
+    axes.set_xlim(low - 0.03 * (high - low), high + 0.35 * (high - low))
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
+
+
+def _reach(scores: Sequence[Score]) -> tuple[float, float]:
+    """A range that holds zero and every seed, and has some width."""
+    values = [0.0, *(value for score in scores for value in score.by_seed)]
+    return min(values), max(values) if any(values) else 1.0
+
+
+def _signed(value: float) -> str:
+    return number(value).replace("-", "−")
