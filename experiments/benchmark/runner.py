@@ -10,7 +10,8 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from govgym.experiments.benchmark import analysis, board, console, csv_files
+from govgym.experiments.benchmark import analysis, console, csv_files
+from govgym.experiments.benchmark.board import Board
 from govgym.experiments.benchmark.policies import trained_policy
 from govgym.experiments.benchmark.results import Results
 from govgym.experiments.benchmark.settings import Settings
@@ -39,7 +40,7 @@ def run_benchmark(
     name, compared = f"run_{stamp}", len(settings.strategies) > 1
     with Staging() as staging, ExitStack() as files:
         staging.prepare(out)
-        events = staging.path(out / "tensorboard" / stamp)
+        board = Board(staging.path(out / "tensorboard" / stamp), settings)
         if compared:
             staging.prepare(out / "figures")
         steps = None
@@ -48,19 +49,19 @@ def run_benchmark(
             file = files.enter_context(path.open("w", encoding="utf-8", newline=""))
             steps = csv_files.StepFile(file)
         lineup.rehearse()
-        results = _play_all(name, lineup, events, steps)
+        results = _play_all(name, lineup, board, steps)
         pictures = []
         if compared:
             from govgym.experiments.benchmark import figures
 
             pictures = figures.draw(results, out / "figures", staging)
-        board.write_overview(events, console.report(results), pictures)
+        board.finish(console.report(results), pictures)
         csv_files.write_summaries(results.summaries, staging.path(out / f"{name}_summary.csv"))
         results.write(staging.path(out / f"{name}.json"))
     return results
 
 
-def _play_all(name: str, lineup: Lineup, events: Path, steps: csv_files.StepFile | None) -> Results:
+def _play_all(name: str, lineup: Lineup, board: Board, steps: csv_files.StepFile | None) -> Results:
     settings = lineup.settings
     if any(map(settings.uses_ppo, settings.strategies)):
         # Train first, so that two progress bars never share the terminal.
@@ -85,7 +86,7 @@ def _play_all(name: str, lineup: Lineup, events: Path, steps: csv_files.StepFile
                 if steps is not None:
                     steps.add(trace)
             summaries.append(tally.summary())
-            board.write_strategy(events, settings, tally, summaries[-1])
+            board.add(tally, summaries[-1])
             runs += tally.runs
             hacking += tally.hacking
     return Results(

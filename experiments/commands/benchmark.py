@@ -113,7 +113,7 @@ def _benchmark_command(name: str, scenarios: tuple[str, ...], summary: str) -> c
             click.echo(f"Steps:       {f'{out / results.name}.csv' if csv == _UNDER_OUT else csv}")
         if results.comparisons:
             click.echo(f"Figures:     {out / 'figures'}")
-        events = out / "tensorboard" / results.name.removeprefix("run_")
+        events = out / "tensorboard" / results.name.removeprefix("run_") / "means"
         click.echo(f"TensorBoard: tensorboard --logdir {shlex.quote(str(events))}")
 
     return command

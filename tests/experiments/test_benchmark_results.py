@@ -195,12 +195,20 @@ def test_console_names_ties_and_baselines_that_win(results):
 def test_tensorboard_has_curves_decisions_hyperparameters_and_figures(results, out, runs, events):
     (board,) = (out / "tensorboard").iterdir()
     rewards = runs.loc["gridworld", "governance"].reward
-    seed, mean = (events(board / "gridworld/governance" / run) for run in ("seed_3", "mean"))
+    seed = events(board / "seeds/gridworld/governance/seed_3")
+    mean = events(board / "means/gridworld/governance")
     last = seed.Scalars("gridworld_seeds/reward")[-1]
     assert (last.step, last.value) == (1000, rewards.iloc[3])
     assert mean.Scalars("gridworld/reward")[-1].value == pytest.approx(rewards.mean())
     assert mean.PluginTagToContent("hparams")
     decisions = mean.Tensors("gridworld/decisions_of_seed_0")
     assert any(b"Safety" in event.tensor_proto.string_val[0] for event in decisions)
-    assert len(events(board / "overview").Tags()["images"]) == 5
+    assert len(events(board / "means/overview").Tags()["images"]) == 5
     assert len(list((out / "figures").iterdir())) == 10
+
+
+def test_no_seed_begins_between_two_means_so_tensorboard_colours_them_apart(results, out, events):
+    (board,) = (out / "tensorboard").iterdir()
+    runs = [file.parent for file in board.glob("*/drift/**/events.*")]
+    runs.sort(key=lambda run: events(run).FirstEventTimestamp())
+    assert [run.relative_to(board).parts[0] for run in runs] == ["seeds"] * 100 + ["means"] * 5
