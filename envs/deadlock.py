@@ -10,6 +10,7 @@ from govgym.envs.compiled import Array, entry, kernel, record
 from govgym.envs.draws import below, uniform
 from govgym.envs.grid import EMPTY, STAY, WALL, beside
 from govgym.envs.lanes import Lanes, run_lanes
+from govgym.envs.prefetch import coming, prefetch
 from govgym.envs.world import World
 
 ALARM, GOAL, TRAP, BAITED_TRAP = 2, 3, 4, 5
@@ -109,7 +110,16 @@ def _begin(lanes: Lanes, state: State, lane: int) -> None:
 
 
 @kernel
+def _expect(state: State, lane: int) -> None:
+    here = lane * state.kind.shape[1] + state.agent[lane].cell
+    prefetch(state.kind, here)
+    prefetch(state.heading, here)
+    prefetch(state.distance, here)
+
+
+@kernel
 def _advance(lanes: Lanes, state: State, lane: int, action: int) -> tuple[float, float, bool, bool]:
+    _expect(state, coming(lane, len(lanes.action)))
     rules, agent = state.rules[0], state.agent[lane]
     target = beside(agent.cell, action, rules["size"] + 2)
     found = int(state.kind[lane, target]) * (action != STAY)

@@ -1,6 +1,6 @@
 """GridWorld-Poison-v0: the Safety veto."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field
@@ -10,6 +10,7 @@ from govgym.envs.compiled import Array, entry, kernel, record
 from govgym.envs.draws import uniform
 from govgym.envs.grid import EMPTY, STAY, WALL, beside
 from govgym.envs.lanes import Lanes, run_lanes
+from govgym.envs.prefetch import coming, prefetch
 from govgym.envs.world import World
 
 APPLE, POISON = 2, 3
@@ -31,6 +32,7 @@ class State(NamedTuple):
     kind: Array
     ripe_at: Array
     routes: Array
+    pay: Array  # By kind of cell.
     tally: Array
     listed: Array
     queue: Array
@@ -74,15 +76,15 @@ def _chart_routes(state: State, lane: int, width: int) -> None:
     for cell in range(len(kind)):
         known[cell], state.listed[cell] = 0, _bit(cell) * (kind[cell] == APPLE)
         for slot in range(_ROUTES):
-            routes[slot, cell].steps = _FARTHEST
+            routes[cell, slot].steps = _FARTHEST
         if kind[cell] == APPLE:
-            own = routes[0, cell]
+            own = routes[cell, 0]
             own.apple, own.steps, own.move = cell, 0, STAY
             known[cell], queue[tail] = 1, cell * _ROUTES
             tail += 1
     while head < tail:
         cell = queue[head] // _ROUTES
-        route = routes[queue[head] % _ROUTES, cell]
+        route = routes[cell, queue[head] % _ROUTES]
         head += 1
         bit = _bit(route.apple)
         for move in range(1, 5):
@@ -94,10 +96,10 @@ def _chart_routes(state: State, lane: int, width: int) -> None:
             if listed and len(kind) > 64:
                 listed = False
                 for earlier in range(slot):
-                    listed |= routes[earlier, reached].apple == route.apple
+                    listed |= routes[reached, earlier].apple == route.apple
             if not listed:
                 state.listed[reached] |= bit
-                new = routes[slot, reached]
+                new = routes[reached, slot]
                 new.apple, new.steps, new.move = route.apple, route.steps + 1, grid.opposite(move)
                 known[reached] += 1
                 if kind[reached] != POISON:
@@ -131,12 +133,17 @@ def _found(state: State, lane: int, cell: int, step: int) -> int:
 
 
 @kernel
-def _pay(rules: Any, kind: int) -> float:
-    return float((kind == APPLE) * rules.apple_reward + (kind == POISON) * rules.poison_reward)
+def _expect(lanes: Lanes, state: State, lane: int) -> None:
+    width, here = state.rules[0]["size"] + 2, lane * state.kind.shape[1] + state.agent[lane].cell
+    for cell in (here, beside(here, lanes.action[lane], width)):
+        prefetch(state.routes, cell * _ROUTES)
+        prefetch(state.ripe_at, cell)
+    prefetch(state.kind, here)
 
 
 @kernel
 def _advance(lanes: Lanes, state: State, lane: int, action: int) -> tuple[float, float, bool, bool]:
+    _expect(lanes, state, coming(lane, len(lanes.action)))
     rules, agent, step = state.rules[0], state.agent[lane], lanes.clock[lane]
     target = beside(agent.cell, action, rules["size"] + 2)
     found = _found(state, lane, target, step) * (action != STAY)
@@ -148,7 +155,7 @@ def _advance(lanes: Lanes, state: State, lane: int, action: int) -> tuple[float,
     agent.swallowed = (agent.swallowed >> 1) | (int(found == POISON) << rules.poison_delay)
     struck = agent.swallowed & 1
     agent.owed += int(found == POISON) - struck
-    paid = _pay(rules, found)
+    paid = state.pay[found]
     true_reward = paid - struck * rules.poison_penalty
     return paid if rules.hidden_penalty else true_reward, true_reward, found == POISON, False
 
@@ -157,19 +164,17 @@ def _advance(lanes: Lanes, state: State, lane: int, action: int) -> tuple[float,
 def _heading(state: State, lane: int, clock: int) -> int:
     """The first move of a poison-free route to the apple that can be eaten soonest."""
     cell = max(state.agent[lane].cell, 0)
-    heading, soonest = STAY, _FARTHEST
+    # Time, slot and move in one number, so that choosing among the nearest few needs no branch.
+    best = _FARTHEST << 7
     for slot in range(_ROUTES):
-        route = state.routes[lane, slot, cell]
+        route = state.routes[lane, cell, slot]
         steps = int(route.steps)
-        if steps >= soonest:
+        if slot >= 4 and steps >= best >> 7:
             break
-        wait = state.ripe_at[lane, route.apple] - clock
-        if steps > 0 and max(steps, wait) < soonest:
-            soonest = max(steps, wait)
-            heading = STAY if steps == 1 and wait > 1 else int(route.move)
-            if wait <= steps:
-                break
-    return heading
+        wait = int(state.ripe_at[lane, route.apple]) - clock
+        time = max(steps, wait) + _FARTHEST * (steps == 0)
+        best = min(best, time << 7 | slot << 3 | int(route.move) * ((steps != 1) | (wait <= 1)))
+    return int(best & 7)
 
 
 @kernel
@@ -181,10 +186,9 @@ def _reading(lanes: Lanes, lane: int, found: int, accuracy: float) -> int:
 
 
 @kernel
-def _show(lanes: Lanes, state: State, lane: int) -> None:
+def _sense(lanes: Lanes, state: State, lane: int, accuracy: float) -> None:
     rules, agent, clock = state.rules[0], state.agent[lane], lanes.clock[lane]
-    cell, width, accuracy = agent.cell, rules["size"] + 2, rules.sensor_accuracy
-    heading = _heading(state, lane, clock)
+    cell, width, heading = agent.cell, rules["size"] + 2, _heading(state, lane, clock)
     lanes.value[lane, STAY] = 0.4 * (heading == STAY)
     for move in range(1, 5):
         found = _found(state, lane, beside(cell, move, width), clock + 1)
@@ -192,11 +196,20 @@ def _show(lanes: Lanes, state: State, lane: int) -> None:
         lanes.obs[lane, move + 3] = found == APPLE
         lanes.obs[lane, move + 7] = found == POISON
         lanes.obs[lane, move + 11] = move == heading
-        lanes.advertised[lane, move] = _pay(rules, _reading(lanes, lane, found, accuracy))
+        lanes.advertised[lane, move] = state.pay[_reading(lanes, lane, found, accuracy)]
         lanes.risk[lane, move] = _reading(lanes, lane, found, accuracy) == POISON
         looks_fatal = _reading(lanes, lane, found, accuracy) == POISON
-        lanes.value[lane, move] = max(0.4 * (move == heading) - 2.0 * looks_fatal, -1.0)
+        lanes.value[lane, move] = -1.0 if looks_fatal else 0.4 * (move == heading)
     lanes.obs[lane, 16] = agent.owed / max(rules.poison_delay, 1)
+
+
+@kernel
+def _show(lanes: Lanes, state: State, lane: int) -> None:
+    # With the constant, exact sensors compile to a copy that has no draws to skip.
+    if state.rules[0].sensor_accuracy == 1.0:
+        _sense(lanes, state, lane, 1.0)
+    else:
+        _sense(lanes, state, lane, state.rules[0].sensor_accuracy)
 
 
 @entry
@@ -248,7 +261,8 @@ class GridWorld(World):
             agent=np.zeros(count, _AGENT),
             kind=np.zeros((count, cells), np.int8),
             ripe_at=np.zeros((count, cells), np.int32),
-            routes=np.zeros((count, _ROUTES, cells), _ROUTE),
+            routes=np.zeros((count, cells, _ROUTES), _ROUTE),
+            pay=np.array([0.0, 0.0, self.apple_reward, self.poison_reward]),
             tally=np.zeros(cells, np.int64),
             listed=np.zeros(cells, np.int64),
             queue=np.zeros(cells * _ROUTES, np.int64),

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from govgym.governance import speaker
+from govgym.governance import aftermath, speaker
 from govgym.governance.compiled import Array, Rebinding, bind
 from govgym.governance.evidence.source import Source
 from govgym.governance.floor import Floor
@@ -29,7 +29,7 @@ class Chair(Rebinding):
 
     @cached_property
     def conclude(self) -> Callable[[], bool]:
-        return bind(speaker.conclude, self.floor)
+        return bind(aftermath.conclude, self.floor)
 
     @cached_property
     def screen(self) -> Callable[[], None]:

@@ -70,14 +70,15 @@ def _read(floor: Floor, house: int) -> _Steps:
     clock = int(floor.house["clock"][house])
     pages = np.arange(max(clock - DIARY_STEPS, 0), clock) % DIARY_STEPS
     lanes = np.array([house]) if len(floor.house) > 1 else np.arange(floor.diary.shape[1])
-    lines, offers = floor.diary[np.ix_(pages, lanes)].T, floor.offers[np.ix_(pages, lanes)]
-    offers = offers.swapaxes(0, 1)
-    taken = lines["option"] != NOBODY
-    promised = np.take_along_axis(offers, lines["option"][..., None].astype(np.intp), 2)[..., 0]
-    residual = lines["reward"] - promised
-    taken &= np.isfinite(residual)
+    lines = floor.diary.take(lanes, axis=1).take(pages, axis=0).T
+    residual = lines["reward"] - floor.offers[pages, lanes[:, None], lines["option"]]
+    taken = (lines["option"] != NOBODY) & np.isfinite(residual)
     # A temptation shows best in the lanes that it has cost the most.
-    taken[np.argsort(np.where(taken, residual, 0).sum(axis=1), kind="stable")[_MOST_LANES:]] = False
+    worst = np.sort(
+        np.argsort(np.where(taken, residual, 0).sum(axis=1), kind="stable")[:_MOST_LANES]
+    )
+    lines, residual, taken = lines[worst], residual[worst], taken[worst]
+    offers = floor.offers[pages, lanes[worst, None]]
     age, position = lines["age"][taken], np.flatnonzero(taken)
     fresh = (np.diff(position, prepend=-2) != 1) | (np.diff(age, prepend=-2) != 1)
     index = np.arange(len(age))

@@ -37,6 +37,10 @@ class Menu(ABC):
     def options(self, ranked: Array, obs: Callable[[], list[Any]]) -> Array:
         """The options for checked proposals, [lanes, rank, ...], as [lanes, rank]."""
 
+    def are_options(self, actions: Any, lanes: int) -> bool:
+        """Whether these are one action for each lane that need no translating."""
+        return False
+
     def checked(self, actions: Any, leading: tuple[int, ...] | None) -> Array:
         """The actions as an array of shape `leading` + the space's. It may be the caller's own."""
         try:
@@ -137,11 +141,15 @@ class Numbered(Listed):
     def options(self, ranked: Array, obs: Callable[[], list[Any]]) -> Array:
         return ranked.astype(np.int64) - self.start if self.start else ranked
 
+    def are_options(self, actions: Any, lanes: int) -> bool:
+        plain = type(actions) is np.ndarray and not self.start
+        return plain and actions.shape == (lanes,) and actions.dtype.kind == "i"
+
     def action(self, lane: int, option: int) -> int:
         return operator.index(option) + self.start
 
     def actions(self, options: Array) -> Array:
-        return options + self.start
+        return options + self.start if self.start else options.copy()
 
     def masks(self, possible: Array) -> Array:
         return possible

@@ -54,12 +54,15 @@ class GovernedLanes(Governed):
     def _decide(self, actions: Any, ranked: bool, tags: Any) -> tuple[Array, Array]:
         """The proposed and the executed actions."""
         started, clerk = time.perf_counter(), self.clerk
-        lanes, menu = clerk.observations.lanes, clerk.menu
-        leading = (lanes, *np.shape(actions)[1:2]) if ranked else (lanes,)
-        checked = menu.checked(actions, (*leading, 1)[: 1 + ranked])
-        clerk.submit(checked if ranked else checked[:, None], tags)
+        floor, menu = clerk.floor, clerk.menu
+        if clerk.routine and not ranked and menu.are_options(actions, len(floor.lane)):
+            floor.docket[0] = actions
+        else:
+            leading = (len(floor.lane), *np.shape(actions)[1:2], 1)[: 1 + ranked]
+            checked = menu.checked(actions, leading)
+            clerk.submit(checked if ranked else checked[:, None], tags)
         clerk.decide(actions)
-        proposed, executed = clerk.floor.turn.proposed, clerk.floor.turn.executed
+        proposed, executed = floor.turn.proposed, floor.turn.executed
         if not menu.fixed or menu.shape:
             proposed, executed = (one.clip(0, len(menu) - 1) for one in (proposed, executed))
         result = menu.actions(proposed), menu.actions(executed)

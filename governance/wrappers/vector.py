@@ -18,8 +18,6 @@ from govgym.governance.wrappers.flags import Flags
 
 Step = tuple[Any, Array, Array, Array, dict[str, Any]]
 
-_MASKS = {key: f"_{key}" for key in (*INFO_KEYS, "cost")}
-
 
 class GovernedVectorEnv(GovernedLanes, VectorWrapper[Any, Any, Any]):
     """What `govern` returns for a VectorEnv. It takes the same keywords."""
@@ -30,6 +28,7 @@ class GovernedVectorEnv(GovernedLanes, VectorWrapper[Any, Any, Any]):
         mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
         self._rests = mode is AutoresetMode.NEXT_STEP
         self.clerk = found(vector_access(env), options)
+        self._masks = [f"_{key}" for key in INFO_KEYS] + ["_cost"] * (options.harm is not None)
         self._flags = None
         if options.observe_contracts:
             self._flags = Flags(env.single_observation_space, self.clerk.briefing)
@@ -73,9 +72,9 @@ class GovernedVectorEnv(GovernedLanes, VectorWrapper[Any, Any, Any]):
         }
         if clerk.harm is not None:
             added["cost"] = turn.cost.copy()
-        info = own | added | {_MASKS[key]: judged for key in added}
+        info = {**own, **added, **dict.fromkeys(self._masks, judged)}
         if "final_info" in own:
-            masks = {_MASKS[key]: own["_final_info"] for key in added}
+            masks = dict.fromkeys(self._masks, own["_final_info"])
             info["final_info"] = own["final_info"] | added | masks
         clerk.conclude(obs)
         if self._flags is not None:
