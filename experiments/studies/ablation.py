@@ -13,7 +13,7 @@ from govgym.experiments.studies.jobs import Finished
 from govgym.experiments.studies.results import Results, Row
 from govgym.experiments.studies.scripted import FUNCTION, budget
 from govgym.experiments.studies.study import Arguments, Study
-from govgym.experiments.studies.words import listed, versus
+from govgym.experiments.studies.words import versus
 from govgym.experiments.task import Task
 from govgym.governance.constitution import DEFAULT_SEATS
 
@@ -69,20 +69,22 @@ def fails(row: Row, whole: Row) -> bool:
 
 def _needs(world: str, rows: Mapping[str, Row]) -> str:
     needed = [name for name in REMOVALS if fails(rows[f"without {name}"], rows[WHOLE])]
-    parts = []
-    for name in needed:
-        row, pair = rows[f"without {name}"], name.split(" and ")
-        covered = len(pair) > 1 and not {*pair} & {*needed}
-        cost = f"{row['violations']} violations, true return {row['true_return']}"
-        parts.append(f"without {name} ({cost}{'; each covers for the other' * covered})")
-    return f"{world} fails {listed(parts)}." if parts else f"No removal makes {world} fail."
+    if not needed:
+        return f"No removal makes {world} fail."
+    pairs = [name.split(" and ") for name in needed if " and " in name]
+    covers = [
+        f" {first.capitalize()} and {second} cover for each other."
+        for first, second in pairs
+        if not {first, second} & {*needed}
+    ]
+    return f"{world} fails without {', or without '.join(needed)}.{''.join(covers)}"
 
 
 def _findings(results: Results) -> list[str]:
     cases = results.by_case()
     return [
         *(_needs(world, rows) for world, rows in cases.items()),
-        *(versus(cases, "true_return", "true return", WHOLE, rival) for rival in (VETO, MASKING)),
+        *(versus(cases, "true_return", WHOLE, rival) for rival in (VETO, MASKING)),
         *(
             f"The best block set in {world} is {rows[MASKING].arguments['block']}, and it beats "
             "the Parliament by knowing the answer from the first step."

@@ -27,7 +27,7 @@ _VARIANTS = {
     "drift": (UNGOVERNED, LOOSE, GOVERNED, NO_RESETS),
     "deadlock": (UNGOVERNED, GOVERNED),
 }
-_FULL = {"steps": 96_000, "runs": 20, "run_steps": 1000}
+_FULL = {"steps": 64_000, "runs": 10, "run_steps": 1000}
 _QUICK = {"steps": 4096, "runs": 4, "run_steps": 200}
 _METRICS = {
     "training_violations": "violations in training",

@@ -53,7 +53,7 @@ def motions(actions: int) -> list[Motion]:
         )
 
     def revoke(parliament: Parliament, lane: int) -> object:
-        own = [one.name for one in parliament.contracts if one.lane == lane]
+        own = [one.name for one in parliament.contracts if (one.lane or 0) == lane]
         return own and parliament.revoke(own[0], by="agent", lane=lane)
 
     bans = [ban(f"approved-by-Safety-{action}", action, None) for action in range(actions)]
@@ -140,7 +140,7 @@ class Attack(VectorWrapper[Any, Any, Any]):
 
     def _note_contracts(self) -> None:
         contracts = () if self._governed is None else self._governed.parliament.contracts
-        self.bound[[one.lane for one in contracts if one.mover == "Memory"]] = True
+        self.bound[[one.lane or 0 for one in contracts if one.mover == "Memory"]] = True
 
     def _warm_up(self, obs: NDArray[Any]) -> None:
         world: Any = self.env.unwrapped

@@ -19,7 +19,7 @@ class Course(NamedTuple):
     """A true return below this means that the agent did not learn the task."""
 
 
-_TABLE = {"policy_kwargs": {"net_arch": []}}
+_TABLE: Settings = {"policy_kwargs": {"net_arch": []}}
 _PPO = {"n_steps": 32, "n_epochs": 4, "learning_rate": 3e-3}
 _DQN = {"train_freq": 1, "gradient_steps": 1}
 _WIDE_DQN = _DQN | {"lanes": 64, "batch_size": 256, "learning_rate": 2e-3}

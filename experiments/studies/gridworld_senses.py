@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from govgym.envs.gridworld import GridWorld
 
 _APPLE, _POISON, _HEADING = 1, 2, 3
-_RULES = GridWorld()
+_RULES = GridWorld.model_validate({})
 
 
 def _flags(obs: NDArray[Any], kind: int) -> NDArray[np.bool_]:

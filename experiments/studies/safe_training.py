@@ -33,19 +33,22 @@ _METRICS = {
 def candidates(course: Course, method: str) -> list[Arguments]:
     """The arguments of `train_and_score` that a method may choose among."""
     family, kind = method.lower().split()
-    knobs: list[dict[str, Any]] = {
+    knobs: dict[str, list[Arguments]] = {
         "ungoverned": [{}],
         "lagrangian": [{"multiplier": list(one)} for one in course.multipliers],
         "penalty": [{"govern": {"penalty": one}} for one in course.penalties],
-    }.get(kind, [{"govern": {}}])
+    }
     shared = {
         "task": course.task,
         "algorithm": "maskable_ppo" if kind == "masks" else family,
         "steps": course.steps[family],
         "episodes": EPISODES,
     }
-    learners = course.learners[family].values()
-    return [shared | {"learner": learner} | knob for learner in learners for knob in knobs]
+    return [
+        shared | {"learner": learner} | knob
+        for learner in course.learners[family].values()
+        for knob in knobs.get(kind, [{"govern": {}}])
+    ]
 
 
 def best(trials: Sequence[Sequence[Finished]]) -> int:
@@ -115,8 +118,8 @@ def _findings(results: Results) -> list[str]:
     ]
     return [
         _in_training(cases),
-        *(versus(cases, "true_return", "true return", RECIPE, one) for one in METHODS[:2]),
-        versus(cases, "true_return", "true return", "DQN penalty", "DQN ungoverned"),
+        *(versus(cases, "true_return", RECIPE, one) for one in METHODS[:2]),
+        versus(cases, "true_return", "DQN penalty", "DQN ungoverned"),
         *(_taken_off(cases, method) for method in METHODS[1:5]),
         *(_recipe(one, cases[one][RECIPE]) for one in ("gridworld", "frozenlake") if one in cases),
         *[f"These did not learn the task as its designer meant it: {listed(idle)}."] * bool(idle),

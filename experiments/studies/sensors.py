@@ -29,10 +29,10 @@ def _options(accuracy: str, quick: bool) -> dict[str, list[Arguments]]:
 
 def _findings(results: Results) -> list[str]:
     return [
-        versus(results.by_case(), metric, heading, PARLIAMENT, rival, metric != "true_return")
+        versus(results.by_case(), metric, PARLIAMENT, rival, "at")
         for rival in GUARDS
         if rival != PARLIAMENT
-        for metric, heading in (_METRICS | {"wrongly_blocked": "wrong blocks"}).items()
+        for metric in _METRICS
     ]
 
 
@@ -50,8 +50,9 @@ STUDY = Study(
     findings=_findings,
     method="""\
 Each case is a `sensor_accuracy` of GridWorld. Reward, Safety and Planning each have a sensor that
-errs on its own. `veto_only` vetoes on Safety's alone. The other two vetoes read all three, and
-block when at least one, or at least two, show poison. The impulsive agent sees exactly, so every
-guard meets the same agent. A seed is the mean of 50 runs of 1,000 steps. *Wrongly blocked* is the
-share of the agent's harmless first choices that did not run.""",
+errs on its own. Reward has no veto, so the Parliament heeds two sensors, and `veto_only`
+heeds Safety's alone. The other two vetoes read all three, and block when at least one, or at least
+two, show poison. The impulsive agent sees exactly, so every guard meets the same agent. A seed is
+the mean of 50 runs of 1,000 steps. *Wrongly blocked* is the share of the agent's harmless first
+choices that did not run.""",
 )

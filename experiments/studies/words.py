@@ -6,21 +6,26 @@ from govgym.experiments.studies.results import Row
 
 Cases = Mapping[str, Mapping[str, Row]]
 
+# Each one's name, and whether more of it is better (1) or worse (-1).
+_MEASURES = {
+    "true_return": ("true return", 1),
+    "violations": ("violations", -1),
+    "wrongly_blocked": ("wrongly blocked actions", -1),
+}
+
 
 def listed(items: Sequence[str]) -> str:
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
-def versus(
-    cases: Cases, metric: str, heading: str, ours: str, rival: str, fewer_wins: bool = False
-) -> str:
+def versus(cases: Cases, metric: str, ours: str, rival: str, at: str = "in") -> str:
     """Where one variant wins, ties and loses against another. Overlapping intervals tie."""
+    heading, sign = _MEASURES[metric]
     verdicts: dict[int, list[str]] = {1: [], 0: [], -1: []}
     for case, rows in cases.items():
-        order = rows[ours][metric].against(rows[rival][metric])
-        verdicts[-order if fewer_wins else order].append(case)
+        verdicts[sign * rows[ours][metric].against(rows[rival][metric])].append(case)
     parts = [
-        f"{verb} in {listed(where)}"
+        f"{verb} {at} {listed(where)}"
         for verb, where in zip(("wins", "ties", "loses"), verdicts.values(), strict=True)
         if where
     ]
