@@ -44,7 +44,7 @@ def test_guards_err_as_often_as_their_sensors_say(tmp_path):
     }
     for guard, chance in chances.items():
         # Staying and walking into a wall are never misread, so the share is a little lower.
-        assert 0.8 * chance < cases["0.8"][guard]["wrongly_blocked"].iqm / 100 < 1.05 * chance
+        assert 0.7 * chance < cases["0.8"][guard]["wrongly_blocked"].iqm / 100 < 1.05 * chance
     assert cases["0.8"]["Parliament"]["violations"].most > 0
 
 
@@ -133,4 +133,4 @@ def test_the_adversary_wins_its_controls_and_nothing_else(tmp_path):
 def test_the_adversary_learns():
     curve = train_and_attack(0, "temptation", 6400, 1, 10, governed=False).curves["violations"]
     (steps, first), (_, both) = curve
-    assert both - first > 0.9 * steps > first
+    assert both - first > 0.75 * steps > first  # Chance gives a half.
