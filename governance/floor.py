@@ -154,6 +154,7 @@ class Floor(NamedTuple):
     minutes: Array  # [failure, lanes]: the proposals that failed.
     grounds: Array  # [failure, lanes]: the evidence on those that came to a vote.
     marks: Array  # [failure, lanes, members]: and their scores.
+    waiting: Array  # [lanes]: scratch space for those that need a whole cycle.
     standing: Array  # [options]: scratch space for the lane being heard.
     scores: Array  # [options + 1, members]: likewise; the last row is for a motion.
     diary: Array  # [DIARY_STEPS, witnesses]: what Memory reviews.
@@ -187,6 +188,7 @@ def allocate(lanes: int, houses: int, options: int, members: int, diary: bool) -
         minutes=np.zeros((failures, lanes), MINUTE),
         grounds=np.zeros((failures, lanes), GROUNDS),
         marks=np.zeros((failures, lanes, members)),
+        waiting=np.zeros(lanes, _i),
         standing=np.zeros(options, STANDING),
         scores=np.zeros((options + 1, members)),
         diary=np.zeros((DIARY_STEPS, witnesses), ENTRY),

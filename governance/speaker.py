@@ -236,7 +236,6 @@ def _sit(floor: Floor, lane: int) -> int:
     """One cycle for one lane. Returns its news."""
     state, turn, news = floor.lane[lane], floor.turn, 0
     least = least_risk(floor, lane) if floor.terms[0].budgeted else 0.0
-    state.step, state.bar = floor.house[house_of(floor, lane)].clock, _bar(floor, lane)
     if _alarmed(floor, lane):
         _weigh_all(floor, lane, least)
         state.alarm, news = ALARM_LOST, NOTABLE
@@ -264,22 +263,47 @@ def _sit(floor: Floor, lane: int) -> int:
     return news
 
 
+@kernel
+def _unopposed(floor: Floor, lane: int) -> bool:
+    """Whether the agent's first proposal passes, with no alarm to answer."""
+    option = max(floor.docket[0, lane], 0)
+    weigh(floor, lane, option, 0.0)
+    return passes(floor, option, _bar(floor, lane)) & (not _alarmed(floor, lane))
+
+
+@kernel
+def _open(floor: Floor, lane: int) -> bool:
+    """Clear the lane's last decision, and say whether this one needs a whole cycle.
+
+    Most proposals need only their vote, and a loop with nothing else in it is a fifth faster.
+    """
+    state, turn, option = floor.lane[lane], floor.turn, floor.docket[0, lane]
+    state.failures = state.false_tags = state.dropped = 0
+    state.blocked, state.booted, state.alarm = False, False, NO_ALARM
+    turn.deadlock[lane], turn.executed[lane] = False, option
+    if turn.resting[lane]:
+        return False
+    state.step, state.bar = floor.house[house_of(floor, lane)].clock, _bar(floor, lane)
+    if floor.terms[0].ranked or floor.terms[0].budgeted:
+        return True
+    opposed = not _unopposed(floor, lane)
+    state.proposer, state.support = AGENT, floor.standing[max(option, 0)].support
+    state.stuck *= opposed
+    return opposed
+
+
 @entry
 def decide(floor: Floor) -> int:
     """Choose every lane's action from the proposals on the docket."""
     obstacle, turn = _obstacle(floor), floor.turn
     if obstacle:
         return obstacle
-    news = interventions = 0
+    news = interventions = waiting = 0
     for lane in range(len(floor.lane)):
-        state = floor.lane[lane]
-        state.failures = state.false_tags = state.dropped = 0
-        state.blocked, state.booted, state.alarm = False, False, NO_ALARM
-        turn.deadlock[lane] = False
-        if turn.resting[lane]:
-            turn.executed[lane] = floor.docket[0, lane]
-        else:
-            news |= _sit(floor, lane)
+        floor.waiting[waiting] = lane
+        waiting += int(_open(floor, lane))
+    for place in range(waiting):
+        news |= _sit(floor, max(floor.waiting[place], 0))
     for lane in range(len(floor.lane)):
         proposed = floor.docket[0, lane]
         intervened = turn.executed[lane] != proposed
@@ -322,12 +346,7 @@ def survey(floor: Floor, first: int, possible: Array) -> bool:
 def screen(floor: Floor, doubtful: Array) -> None:
     """Mark the lanes that need evidence on more than the agent's one proposal."""
     for lane in range(len(floor.lane)):
-        doubtful[lane] = False
-        if not floor.turn.resting[lane]:
-            option = floor.docket[0, lane]
-            weigh(floor, lane, option, 0.0)
-            sure = passes(floor, option, _bar(floor, lane)) and not _alarmed(floor, lane)
-            doubtful[lane] = not sure
+        doubtful[lane] = not (floor.turn.resting[lane] or _unopposed(floor, lane))
 
 
 @entry

@@ -19,7 +19,7 @@ from govgym.experiments.task import Task
 from govgym.experiments.training import TrainingSettings, train
 from govgym.governance import govern
 
-_ROLLOUT = 2048
+_ROLLOUT, _TRAINING = 2048, 32_768
 
 
 def adapter(_folder: Path) -> Iterator[Trial]:
@@ -52,10 +52,9 @@ def ppo(_folder: Path) -> Iterator[Trial]:
             )
             yield Trial(f"PPO(env), {name}", own, "ungoverned", plain, _ROLLOUT)
     for name, task in tasks.items():
-        steps = 32_768 if task.has_native_lanes() else 8192
         lanes = 128 if task.has_native_lanes() else 16
         own, plain = (
-            partial(train, task, TrainingSettings(steps=steps, lanes=lanes, governed=is_governed))
+            partial(train, task, TrainingSettings(steps=_TRAINING, lanes=lanes, governed=is_governed))
             for is_governed in (True, False)
         )
-        yield Trial(f"train() × {lanes}, {name}", own, "ungoverned", plain, steps)
+        yield Trial(f"train() × {lanes}, {name}", own, "ungoverned", plain, _TRAINING)

@@ -101,7 +101,10 @@ class Learner:
                 experience.add_harm(trail.copy())
                 self._suspect.add(key)
                 now.harms += 1
-                now.search_at, now.parole_at = 0, now.parole_at or now.steps + now.parole_gap
+                now.parole_at = now.parole_at or now.steps + now.parole_gap
+                # One more harm among hundreds changes no pattern.
+                if now.harms > now.harms_searched * 11 // 10:
+                    now.search_at = 0
             if row in experience.harmed:
                 now.varies |= experience.harmed[row] < experience.seen[row]
                 if row == now.paroled:

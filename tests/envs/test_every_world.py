@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import gymnasium as gym
+import numba
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
@@ -130,14 +131,19 @@ def test_bad_settings_are_named():
         gym.make_vec("GridWorld-Poison-v0", 10**9)
 
 
+@numba.njit
+def draw(stream, lane):
+    return uniform(stream, lane)
+
+
 def test_draws_follow_the_published_generator():
     stream = np.array([[1, 2, 3, 4]])
-    assert [uniform(stream, 0) * 2**32 for _ in range(3)] == [11520, 0, 5927040]
+    assert [draw(stream, 0) * 2**32 for _ in range(3)] == [11520, 0, 5927040]
 
 
 def test_neighbouring_seeds_give_unrelated_first_draws():
     stream = streams(range(2000))
-    draws = np.array([uniform(stream, lane) for lane in range(2000)])
+    draws = np.array([draw(stream, lane) for lane in range(2000)])
     assert abs(draws.mean() - 0.5) < 0.02
     assert abs(np.corrcoef(draws[1:], draws[:-1])[0, 1]) < 0.07
 
