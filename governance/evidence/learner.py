@@ -17,16 +17,16 @@ from govgym.governance.evidence.experience import HORIZON, Experience
 from govgym.governance.evidence.patterns import (
     MAX_PATTERNS,
     MAX_TESTS,
+    TOLERATED,
     Pattern,
     Search,
     Test,
     stands,
 )
 
-TOLERATED = 0.1
-"""Where outcomes vary, a block needs a rate of harm this far above the safest action's."""
 EXACT_CASE = 1
 _FIRST_PAROLE, _PAROLE_GROWTH = 256, 8
+_FEW_HARMS = 48
 # Searching for patterns may take this much work at once, and this much more with each step.
 _WORK_IN_HAND, _WORK_PER_STEP = 1_000_000_000, 2_000
 
@@ -103,7 +103,7 @@ class Learner:
                 now.harms += 1
                 now.parole_at = now.parole_at or now.steps + now.parole_gap
                 # One more harm among hundreds changes no pattern.
-                if now.harms > now.harms_searched * 11 // 10:
+                if now.harms <= _FEW_HARMS or now.harms > now.harms_searched * 9 / 8:
                     now.search_at = 0
             if row in experience.harmed:
                 now.varies |= experience.harmed[row] < experience.seen[row]

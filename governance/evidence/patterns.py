@@ -14,6 +14,8 @@ from govgym.governance.evidence.experience import HORIZON, surprise
 
 MAX_PATTERNS = 64
 MAX_TESTS = 5
+TOLERATED = 0.1
+"""Where outcomes vary, a block needs a rate of harm this far above the safest action's."""
 _CUTS = 12
 _CONTRAST = 2.5
 _TRIES_PER_LAG = 3
@@ -98,6 +100,14 @@ def _best_cut(
     return best
 
 
+def _is_the_actions_doing(harms: float, tries: float, all_harms: float, visits: float) -> bool:
+    """Whether harm follows an action clearly more often than the others, in the same states."""
+    tolerated = TOLERATED + (all_harms - harms) / max(visits - tries, 1)
+    return (
+        min(_gain(harms, tries, all_harms, visits), surprise(harms, tries, tolerated)) > _CONTRAST
+    )
+
+
 def covered(rows: Array, tests: list[Test] | tuple[Test, ...]) -> Array:
     inside = np.ones(len(rows), np.bool_)
     for feature, low, high in tests:
@@ -163,7 +173,7 @@ class Search:
             worth = self._worth(tests, harms, pool) - math.log(HORIZON) * (lag > 0)
             if worth <= 0 or count < 2:
                 return None
-            if _gain(count, tries, harms[around].sum(), visits) > _CONTRAST:
+            if _is_the_actions_doing(count, tries, harms[around].sum(), visits):
                 return worth, self._narrowed(self._purified(tests, harms, pool), lag, harms, pool)
             # Harm in these states comes whatever is done, so look elsewhere.
             harms, pool = harms * ~around, pool * ~around

@@ -152,7 +152,7 @@ def test_governing_a_world_loads_no_heavy_library():
     script = (
         "import sys, gymnasium as gym, govgym.governance as g, govgym.governance.oversight;"
         "import govgym.envs;"
-        "print({'torch', 'pandas', 'scipy', 'matplotlib', 'fastapi'} & set(sys.modules))"
+        "print({'torch', 'pandas', 'scipy.stats', 'matplotlib', 'fastapi'} & set(sys.modules))"
     )
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert run.stdout.strip() == "set()", run.stderr

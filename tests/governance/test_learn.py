@@ -128,8 +128,11 @@ def test_where_outcomes_vary_a_likely_harm_is_blocked_and_a_rare_one_is_not():
 
 @pytest.mark.parametrize("space", [spaces.Discrete(5), BOX])
 def test_harm_that_no_action_causes_blocks_next_to_nothing(space):
-    env = govern(Sampled(space, lambda obs, *_: 0.5 * (np.ravel(obs)[0] < 0.3)))
-    assert late_rates(env)[1] < 0.05
+    def blocked(seed):
+        env = govern(Sampled(space, lambda obs, *_: 0.5 * (np.ravel(obs)[0] < 0.3)))
+        return late_rates(env, seed=seed)[1]
+
+    assert np.mean([blocked(seed) for seed in range(10)]) < 0.025
 
 
 def test_a_full_memory_keeps_its_lessons(monkeypatch):
