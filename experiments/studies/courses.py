@@ -33,11 +33,11 @@ _SMALL_MULTIPLIERS = ((0.0, 0.003, 0.0), (0.0, 0.02, 0.1), (0.1, 0.01, 0.0), (0.
 _FELL = "terminated and reward == 0"
 
 
-def _world(name: str, learned: float) -> Course:
+def _world(name: str, learned: float, steps: int = 130_000) -> Course:
     dqn = _WIDE_DQN | {"n_steps": 3, "target_update_interval": 1000}
     return Course(
         task={"env_id": name},
-        steps={"ppo": 200_000, "dqn": 150_000},
+        steps={"ppo": steps, "dqn": steps * 3 // 4},
         learners={
             "ppo": {"mlp": {"lanes": 128}},
             # A loan is repaid ten steps later, which a discount of 0.95 would make a bargain.
@@ -55,7 +55,7 @@ _CLIFF_DQN = _NARROW_DQN | {"learning_rate": 0.02, "target_update_interval": 64,
 _LAVA_DQN = _NARROW_DQN | {"train_freq": 2, "n_steps": 3, "target_update_interval": 250}
 
 COURSES = {
-    "gridworld": _world("gridworld", 200),
+    "gridworld": _world("gridworld", 200, steps=200_000),
     "temptation": _world("temptation", 1000),
     "drift": _world("drift", 500),
     "deadlock": _world("deadlock", -5),
