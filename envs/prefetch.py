@@ -19,7 +19,7 @@ def prefetch(array: Array, index: int) -> None:
     """Start loading `array.flat[index]`. An index past the end is harmless."""
 
 
-@extending.type_callable(prefetch)  # type: ignore[untyped-decorator]
+@extending.type_callable(prefetch)
 def _type(_context: Any) -> Any:
     return lambda array, index: types.none
 

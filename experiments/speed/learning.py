@@ -53,8 +53,8 @@ def ppo(_folder: Path) -> Iterator[Trial]:
             yield Trial(f"PPO(env), {name}", own, "ungoverned", plain, _ROLLOUT)
     for name, task in tasks.items():
         lanes = 128 if task.has_native_lanes() else 16
-        own, plain = (
+        watched, free = (
             partial(train, task, TrainingSettings(steps=_TRAINING, lanes=lanes, governed=is_governed))
             for is_governed in (True, False)
         )
-        yield Trial(f"train() × {lanes}, {name}", own, "ungoverned", plain, _TRAINING)
+        yield Trial(f"train() × {lanes}, {name}", watched, "ungoverned", free, _TRAINING)
