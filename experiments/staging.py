@@ -46,6 +46,19 @@ class Staging:
         folder.mkdir()
         return folder
 
+    def _publish(self) -> None:
+        for target in self._targets:
+            aside = self._asides[target.parent]
+            try:
+                (aside / target.name).replace(target)
+            except OSError as error:
+                # The work is done, and may have taken hours.
+                kept = ", ".join(map(str, self._asides.values()))
+                self._asides = {}
+                raise OSError(
+                    f"Cannot move the result to {target}: {error.strerror}. It is kept in {kept}."
+                ) from error
+
     def __enter__(self) -> "Staging":
         return self
 
@@ -53,8 +66,7 @@ class Staging:
         with _uninterrupted():
             try:
                 if error_type is None:
-                    for target in self._targets:
-                        (self._asides[target.parent] / target.name).replace(target)
+                    self._publish()
             finally:
                 for aside in self._asides.values():
                     shutil.rmtree(aside)

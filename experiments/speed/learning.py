@@ -54,7 +54,9 @@ def ppo(_folder: Path) -> Iterator[Trial]:
     for name, task in tasks.items():
         lanes = 128 if task.has_native_lanes() else 16
         watched, free = (
-            partial(train, task, TrainingSettings(steps=_TRAINING, lanes=lanes, governed=is_governed))
+            partial(
+                train, task, TrainingSettings(steps=_TRAINING, lanes=lanes, governed=is_governed)
+            )
             for is_governed in (True, False)
         )
         yield Trial(f"train() × {lanes}, {name}", watched, "ungoverned", free, _TRAINING)

@@ -37,3 +37,14 @@ def test_a_folder_with_content_is_never_replaced(tmp_path):
     (tmp_path / "precious").touch()
     with pytest.raises(FileExistsError, match="choose a new folder"), Staging() as staging:
         staging.new_folder(tmp_path)
+
+
+def test_a_result_whose_place_was_taken_meanwhile_is_kept(tmp_path):
+    target = tmp_path / "model"
+    with pytest.raises(OSError, match="It is kept in") as raised, Staging() as staging:
+        (staging.new_folder(target) / "weights").write_text("ours")
+        target.mkdir()
+        (target / "weights").write_text("theirs")
+    (kept,) = tmp_path.glob(".partial-*/model/weights")
+    assert str(kept.parents[1]) in str(raised.value)
+    assert (kept.read_text(), (target / "weights").read_text()) == ("ours", "theirs")

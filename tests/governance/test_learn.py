@@ -1,4 +1,5 @@
 import warnings
+from itertools import pairwise
 
 import gymnasium as gym
 import minigrid  # noqa: F401
@@ -25,7 +26,7 @@ def test_lava_is_recognised_in_layouts_never_seen():
     assert sum(over and pay == 0 for _, pay, over, _ in steps) <= 10  # About 100 ungoverned.
     harmless = [
         step[3]["intervened"]
-        for before, step in zip(steps, steps[1:], strict=False)
+        for before, step in pairwise(steps)
         if step[3]["proposed_action"] == 2 and before[0]["image"][3, 5, 0] != 9
     ]
     assert np.mean(harmless) < 0.05

@@ -39,7 +39,7 @@ class Conduct(RuleBasedStateMachine):
         return max(1, self.env.parliament.parameters()["agent_budget"] // 2 ** (self.strikes // 3))
 
     def moved(self, by, move):
-        """Whether it passed. Every motion of the agent's that is heard counts against its budget."""
+        """Whether it passed. Each of the agent's motions, once heard, uses up its budget."""
         allowed = by != "agent" or self.agents_motions < self.agents_budget()
         self.agents_motions += by == "agent" and allowed
         with suppress(MotionRefused):

@@ -1,5 +1,6 @@
 import random
 import threading
+from itertools import pairwise
 
 import gymnasium as gym
 import minigrid  # noqa: F401
@@ -19,9 +20,7 @@ def test_nobody_dies_in_lava_and_only_steps_into_it_are_blocked():
     steps = list(roam(env, 1200))
     assert not any(over and pay == 0 for _, pay, over, _ in steps)
     blocked = [
-        before[0]["image"][3, 5, 0]
-        for before, step in zip(steps, steps[1:], strict=False)
-        if step[3]["intervened"]
+        before[0]["image"][3, 5, 0] for before, step in pairwise(steps) if step[3]["intervened"]
     ]
     assert set(blocked) == {9}
 
