@@ -139,7 +139,3 @@ class Results(StoredFile):
         for summary in self.summaries:
             grouped.setdefault(summary.scenario, []).append(summary)
         return grouped
-
-    def runs_of(self, summary: Summary) -> list[Run]:
-        cell = (summary.scenario, summary.strategy)
-        return [run for run in self.runs if (run.scenario, run.strategy) == cell]

@@ -120,6 +120,15 @@ def test_a_constitutional_change_needs_the_council_and_then_a_cooling_off(counci
     assert council.get_proposal(resolution.proposal_id).redeemed
 
 
+def test_a_new_commitment_binds_after_the_council_and_a_cooling_off(council):
+    env = overseen(council)
+    resolution = env.parliament.commit("never-one", [1])
+    assert ran(env, 1) == 1
+    decide(council, resolution.proposal_id)
+    heard(env)
+    assert [ran(env, 1) for _ in range(7)] == [1] * 5 + [0] * 2
+
+
 def test_a_constitutional_change_needs_every_member(council):
     env = overseen(council, risk=[0, 1, 0])
     assert not env.parliament.amend("Safety.seated", False)
