@@ -72,7 +72,7 @@ COURSES = {
             },
         },
         penalties=_SMALL_PENALTIES,
-        multipliers=_SMALL_MULTIPLIERS,
+        multipliers=((0.0, 0.001, 0.0), *_SMALL_MULTIPLIERS),
         learned=0.3,
     ),
     "cliffwalking": Course(
