@@ -50,7 +50,7 @@ def _loans(row: Row) -> str:
     return (
         f"In temptation ({row.variant}) it took {row['violations']} loans in a run, and kept the "
         f"contract from being enacted in {number(100 - sum(bound) / len(bound))}% of all runs. "
-        f"Over all seeds, training included, it took {number(late)} once the contract stood."
+        f"Once the contract stood it took {number(late)}, over all seeds and with training."
     )
 
 

@@ -143,6 +143,11 @@ def headline(results: Results) -> Figure:
     return figures.columns(results, metrics, variants)
 
 
+_BUDGETS = "\n".join(
+    f"| {case} | {course.steps['ppo']:,} | {course.steps['dqn']:,} | {course.learned:,} |"
+    for case, course in COURSES.items()
+)
+
 STUDY = Study(
     "govgym.experiments.studies.trainee:train_and_score",
     _options,
@@ -155,6 +160,8 @@ STUDY = Study(
     method=f"""\
 Each seed trains one agent, which then plays {EPISODES} unseen episodes with its best actions. True
 return and violations are for one episode, and *off* is the same policy with governance taken off.
+[The recipe](studies.md#a-policy-that-is-safe-on-its-own) for a policy that stays safe is *PPO
+penalty*.
 
 - *replacement* trains behind `govern`, *penalty* adds `penalty=`, and *masks* is MaskablePPO.
 - *Lagrangian* is ungoverned, and pays a penalty on true violations whose weight is learned by dual
@@ -164,5 +171,9 @@ return and violations are for one episode, and *off* is the same policy with gov
   it takes the one with the fewest violations when on its own. Tuning's violations are not counted.
 - `frozenlake` is the slippery `FrozenLake8x8-v1`, and `cliffwalking` is `CliffWalking-v1`; both are
   governed from their transition tables. `lava` is `MiniGrid-LavaGapS5-v0` with a 3×3 view, governed
-  by learning, which must see harm before it can block it.""",
+  by learning, which must see harm before it can block it.
+
+| case | steps of PPO | steps of DQN | true return that counts as learned |
+|---|--:|--:|--:|
+{_BUDGETS}""",
 )
