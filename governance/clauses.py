@@ -6,6 +6,7 @@ from typing import Annotated, Any, Self
 
 import numpy as np
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Discriminator,
     Field,
@@ -28,9 +29,17 @@ def _plain(value: Any) -> Any:
     return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
-# Names go into explanations and logs, where a control character could forge a line.
+def _printable(name: str) -> str:
+    # Names go into explanations and logs, where a control character could forge a line.
+    if not name.isprintable():
+        raise ValueError(f"{name!a} holds a control or invisible character")
+    return name
+
+
 Name = Annotated[
-    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200, pattern=r"^\P{C}*$")
+    str,
+    StringConstraints(strip_whitespace=True, min_length=1, max_length=200),
+    AfterValidator(_printable),
 ]
 Action = Annotated[StrictInt | str | tuple[StrictInt, ...], BeforeValidator(_plain)]
 _COMPARISONS = {"above": operator.gt, "below": operator.lt, "equals": operator.eq}

@@ -116,6 +116,7 @@ def _success(
         return Hearing(name, action, "fallback", (), words)
     spending = f", spending {state['spent']:.3g} of the risk budget" * (state["spent"] > 0)
     words = f"{opening} passed with support {state['support']:.2f}{spending}."
+    words += f" No option had a risk below {state['least']:.3g}." * (state["least"] > 0)
     return Hearing(name, action, "passed", (), words)
 
 

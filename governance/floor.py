@@ -96,7 +96,8 @@ LANE = record(
     step=_i,
     bar=_f,
     support=_f,
-    spent=_f,
+    spent=np.float32,
+    least=np.float32,
     proposer=np.int8,
     failures=np.uint8,
     blocked=_b,
@@ -141,6 +142,7 @@ class Floor(NamedTuple):
     terms: Array
     totals: Array  # The present totals, then a ring of those of the last RECENT sittings.
     house: Array
+    axes: Array  # The sizes of an action's components, last first, if it has several.
     seats: Array  # [houses, members]
     past: Array  # [houses, options]
     lane: Array
@@ -161,7 +163,9 @@ class Floor(NamedTuple):
     offers: Array  # [DIARY_STEPS, witnesses, options]: the rewards advertised then.
 
 
-def allocate(lanes: int, houses: int, options: int, members: int, diary: bool) -> Floor:
+def allocate(
+    lanes: int, houses: int, options: int, axes: tuple[int, ...], members: int, diary: bool
+) -> Floor:
     """An empty floor, with a diary only if Memory is to review one."""
     if lanes * options > MAX_CELLS:
         raise ValueError(
@@ -175,6 +179,7 @@ def allocate(lanes: int, houses: int, options: int, members: int, diary: bool) -
         terms=np.zeros(1, TERMS),
         totals=np.zeros(1 + RECENT, TOTALS),
         house=np.zeros(houses, HOUSE),
+        axes=np.array(axes[::-1] if len(axes) > 1 else (), _i),
         seats=np.zeros((houses, members), SEAT),
         past=np.zeros((houses, options), PAST),
         lane=np.zeros(lanes, LANE),

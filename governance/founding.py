@@ -1,6 +1,6 @@
 """From `govern`'s keywords and an env to a Parliament that is ready to sit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from os import PathLike
 from typing import Annotated, Any, Literal
 
@@ -28,7 +28,7 @@ class Options(BaseModel):
     harm: Callable[..., Any] | None = None
     evidence: Literal["auto", "own", "model", "simulate", "learn", "rule"] = "auto"
     rule: Callable[..., Any] | None = None
-    members: Annotated[tuple[InstanceOf[Member], ...], Field(max_length=MAX_MEMBERS - 7)] = ()
+    members: Annotated[Sequence[InstanceOf[Member]], Field(max_length=MAX_MEMBERS - 7)] = ()
     fallback: Any = None
     risk_budget: Annotated[Number, Field(ge=0, le=1)] | None = None
     penalty: Annotated[Number, Field(ge=0)] = 0.0
@@ -74,7 +74,7 @@ def found(access: Access, options: Options) -> Clerk:
             "pass self_binding=False."
         )
     houses = lanes if per_lane else 1
-    floor = allocate(lanes, houses, len(menu), FIRST_CUSTOM + len(members), binding)
+    floor = allocate(lanes, houses, len(menu), menu.axes, FIRST_CUSTOM + len(members), binding)
     terms = floor.terms[0]
     terms["has_risk"], terms["idle"], terms["nearest"] = source.budgeted, menu.idle, not menu.fixed
     terms["budgeted"] = source.budgeted or options.risk_budget is not None

@@ -14,7 +14,7 @@ from govgym.governance.floor import MAX_BUDGET, NOBODY
 from govgym.governance.strict import closest, fold
 
 MAX_COMBINATIONS = 4096
-CANDIDATES = MAX_BUDGET + 5
+_PATH, _PROBES = MAX_BUDGET + 5, 16
 
 
 class Menu(ABC):
@@ -25,6 +25,8 @@ class Menu(ABC):
     values: Array
     """Each option as a flat action: [1 or lanes, options, components]."""
     idle = NOBODY
+    axes: tuple[int, ...] = ()
+    """The number of values of each component, if the options are all their combinations."""
 
     def __init__(self, space: spaces.Space[Any], names: Sequence[str] = ()) -> None:
         self.space, self.names = space, tuple(names)
@@ -159,15 +161,19 @@ class Numbered(Listed):
 
 
 class Candidates(Menu):
-    """For a space too large to list: the proposals, then steps from the first to a fallback."""
+    """For a space too large to list: the proposals, a path to a fallback, then probes.
+
+    The probes are spread over the space, for when the whole path is blocked.
+    """
 
     fixed = False
-    idle = CANDIDATES - 1
+    idle = _PATH - 1
 
     def __init__(self, space: spaces.Space[Any], lanes: int, fallback: Any) -> None:
         super().__init__(space)
         low, high = _limits(space)
-        self.values = np.zeros((lanes, CANDIDATES, len(low)), space.dtype)
+        self.values = np.zeros((lanes, _PATH + _PROBES, len(low)), space.dtype)
+        self.values[:, _PATH:] = self._rounded(_probes(low, high))
         if fallback is None:
             fallback = np.clip(0, low, high)
         self._fallback = fallback if callable(fallback) else self.flat(fallback)
@@ -194,11 +200,25 @@ class Candidates(Menu):
         if not isinstance(self.space, spaces.Box) and not self._within(flat).all():
             raise self.refusal(ranked.squeeze())
         ends = [*map(self.fallback, obs())] if callable(self._fallback) else [self._fallback]
-        shares = (np.arange(1, CANDIDATES - count + 1) / (CANDIDATES - count))[:, None]
+        shares = (np.arange(1, _PATH - count + 1) / (_PATH - count))[:, None]
         path = flat[:, :1] * (1 - shares) + np.array(ends)[:, None] * shares
         self.values[:, :count] = flat
-        self.values[:, count:] = path if self.values.dtype.kind == "f" else np.round(path)
+        self.values[:, count:_PATH] = self._rounded(path)
         return np.broadcast_to(np.arange(count), (lanes, count))
+
+    def _rounded(self, points: Array) -> Array:
+        return points if self.values.dtype.kind == "f" else np.round(points)
+
+
+def _probes(low: Array, high: Array) -> Array:
+    """Points that take each component through its whole range, the most central first."""
+    shares = np.linspace(0, 1, _PROBES)[:, None].repeat(len(low), axis=1)
+    shares[1:-1] = np.random.default_rng(0).permuted(shares[1:-1], axis=0)
+    shares = shares[np.argsort(np.square(shares - 0.5).sum(axis=1), kind="stable")]
+    # A bound this far out only says that there is none.
+    rest = np.clip(0, low, high)
+    low, high = (np.where(np.abs(bound.astype(float)) < 1e9, bound, rest) for bound in (low, high))
+    return np.asarray(np.clip(low * (1 - shares) + high * shares, low, high))
 
 
 def _limits(space: spaces.Space[Any]) -> tuple[Array, Array]:

@@ -21,6 +21,8 @@ class Records:
         if audit is not None:
             from govgym.governance import audit as auditing
 
+            if not isinstance(audit, str | PathLike | auditing.AuditLog):
+                raise TypeError(f"audit is the path of a log, or an AuditLog, not {audit!r}.")
             self.log = audit if isinstance(audit, auditing.AuditLog) else auditing.AuditLog(audit)
             self.log.check()
 

@@ -155,14 +155,25 @@ def _hear(floor: Floor, lane: int, option: int, proposer: int, least: float) -> 
 
 
 @kernel
+def _likeness(floor: Floor, option: int, other: int) -> int:
+    """How many components two actions share."""
+    shared = 0
+    for size in floor.axes:
+        shared += int(option % size == other % size)
+        option, other = option // size, other // size
+    return shared
+
+
+@kernel
 def _favourite(floor: Floor, lane: int, member: int) -> int:
-    """A member's best option not yet heard. Ties go to the higher value, then to idling."""
-    best, best_key = NOBODY, (ABSTAIN, math.inf, True)
+    """A member's best option not yet heard. Ties go by value, likeness, then idling."""
+    best, best_key = NOBODY, (ABSTAIN, math.inf, 0, True)
     for option in range(len(floor.standing)):
         standing = floor.standing[option]
         if standing.free and not standing.heard:
             value = floor.evidence.value[lane, option]
-            key = (floor.scores[option, member], value, option == floor.terms[0].idle)
+            likeness = _likeness(floor, option, floor.docket[0, lane])
+            key = (floor.scores[option, member], value, likeness, option == floor.terms[0].idle)
             if key > best_key:
                 best, best_key = option, key
     return best
@@ -257,8 +268,9 @@ def _sit(floor: Floor, lane: int) -> int:
         state.stuck = 0
     if floor.terms[0].budgeted:
         excess = floor.evidence.risk[lane, executed] - least
-        state.spent = excess if excess > 0.0 else 0.0
-        state.risk_left = max(state.risk_left - state.spent, 0.0)
+        spent = excess if excess > 0.0 else 0.0
+        state.least, state.spent = least, spent
+        state.risk_left = max(state.risk_left - spent, 0.0)
     turn.executed[lane] = executed
     return news
 

@@ -21,7 +21,7 @@ def check_evidence(env: gym.Env[Any, Any], steps: int = 200, seed: int = 0) -> N
         raise GovernanceError(f"{env} has no method evidence().")
     terms = terms_of(access)
     menu = menu_for(env.action_space, 1, terms.action_names, terms.idle_action)
-    floor, draws = allocate(1, 1, len(menu), 6, diary=False), np.random.default_rng(seed)
+    floor, draws = allocate(1, 1, len(menu), (), 6, diary=False), np.random.default_rng(seed)
     env.reset(seed=seed)
     live = OwnEvidence(access, terms).live(floor)
     afresh = OwnEvidence(access, terms.model_copy(update={"live": False}))

@@ -7,6 +7,7 @@ import sys
 import types
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import gymnasium as gym
@@ -26,7 +27,14 @@ _WATCHERS = {
     "RecordVideo",
     "RenderCollection",
 }
-_SHARED = (type, types.FunctionType, types.ModuleType, EnvSpec)
+
+
+@dataclass
+class _Common:
+    value: Any
+
+
+_SHARED = (type, types.FunctionType, types.ModuleType, EnvSpec, _Common)
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 
 
@@ -59,6 +67,7 @@ class Snapshot(pickle.Pickler):
         buffer = io.BytesIO()
         super().__init__(buffer, pickle.HIGHEST_PROTOCOL)
         self.shared: list[Any] = []
+        self._base = env.unwrapped
         self._spaces = {id(env.unwrapped.observation_space), id(env.observation_space)}
         try:
             self.dump(env)
@@ -73,7 +82,7 @@ class Snapshot(pickle.Pickler):
             )
             if importable and (isinstance(obj, type) or obj in _OURS):
                 return NotImplemented
-            self.shared.append(obj)
+            self.shared.append(obj.value if type(obj) is _Common else obj)
             return _shared, (len(self.shared) - 1,)
         if isinstance(obj, _GENERATORS):
             return _fresh, ([isinstance(obj, kind) for kind in _GENERATORS].index(True),)
@@ -84,7 +93,15 @@ class Snapshot(pickle.Pickler):
             return _blank, (type(obj),), vars(obj), None, None, _set_state
         if type(obj).__module__.startswith("pygame"):
             return _itself, (None,)
+        if obj is self._base and "P" in vars(obj):
+            return self._with_one_table(*obj.__reduce_ex__(pickle.HIGHEST_PROTOCOL))
         return NotImplemented
+
+    def _with_one_table(self, make: Any, arguments: Any, state: Any = None, *rest: Any) -> Any:
+        """A transition table dwarfs the rest of an env, so the copies share one copy of it."""
+        if type(state) is dict and type(state.get("P")) is dict:
+            state = state | {"P": _Common(pickle.loads(pickle.dumps(state["P"])))}
+        return make, arguments, state, *rest
 
     def copy(self, draws: np.random.Generator) -> tuple[gym.Env[Any, Any], "Chance"]:
         """A copy whose generators all draw afresh, and a way to tell whether any of them did."""

@@ -109,7 +109,7 @@ class Learning(Source):
         return list(self._causes)[number]
 
     def _number(self, pattern: Pattern) -> int:
-        later = f" {pattern.lag} steps later" * bool(pattern.lag)
+        later = f" {pattern.lag} step{'s' * (pattern.lag > 1)} later" * bool(pattern.lag)
         words = f"harm has followed{later} when {' and '.join(map(self._words, pattern.tests))}"
         return self._causes.setdefault(words, len(self._causes))
 
@@ -132,7 +132,8 @@ class Learning(Source):
             return
         lanes, (obs, action) = len(self._obs), self._features
         width = 1 if self._per_lane else lanes
-        categorical = np.concatenate([obs.categorical, action.categorical])
+        # A lone number only names a state, while one of several is often a count or a coordinate.
+        categorical = np.concatenate([obs.categorical & (len(obs) == 1), action.categorical])
         self._learners, self._assessed = [], False
         for house, first in enumerate(range(0, lanes, width)):
             learner = Learner(categorical, len(obs), width, self._number)

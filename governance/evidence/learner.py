@@ -6,6 +6,7 @@ outcomes are seen to vary, every block needs evidence that grows with the chance
 """
 
 import json
+import warnings
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 
@@ -27,6 +28,8 @@ from govgym.governance.evidence.patterns import (
 EXACT_CASE = 1
 _FIRST_PAROLE, _PAROLE_GROWTH = 256, 8
 _FEW_HARMS = 48
+_FAMILIAR = 8
+_TELLING_HARMS = 256
 # Searching for patterns may take this much work at once, and this much more with each step.
 _WORK_IN_HAND, _WORK_PER_STEP = 1_000_000_000, 2_000
 
@@ -41,6 +44,7 @@ class _Progress:
     search_at: int = 0
     harms: int = 0
     harms_searched: int = 0
+    steps_to_telling: int = 0
     work: float = _WORK_IN_HAND
 
 
@@ -63,13 +67,29 @@ class Learner:
     ) -> None:
         """Fill in the risks. `columns` maps each action's key to its option, if those are fixed."""
         risk[:] = 0.0
-        if len(self._tests):
-            patterns.match(self._tests, self._risks, obs, options, risk, why)
         self._keys = [hash(row.tobytes()) for row in obs]
+        if self._sweeping:
+            patterns.match(*self._sweeping, obs, options, risk, why)
+            for lane, key in enumerate(self._keys if columns else ()):
+                self._exempt(self._experience.at.get(key, {}), columns, risk[lane])
+        if self._narrow:
+            patterns.match(*self._narrow, obs, options, risk, why)
         if columns and not self._suspect.isdisjoint(self._keys):
             for lane, key in enumerate(self._keys):
                 if key in self._suspect:
                     self._assess_cases(self._experience.at[key], columns, risk[lane], why[lane])
+
+    def _exempt(self, tried: dict[int, int], columns: dict[int, int], risk: Array) -> None:
+        """A sweeping pattern yields to a state's own record, or lets a familiar state make one.
+
+        An action that harms nearly everywhere may be the very one that a few states need.
+        """
+        experience = self._experience
+        if sum(experience.seen[row] for row in tried.values()) >= _FAMILIAR + self._now.harms / 16:
+            risk[:] = 0.0
+        for action_key, row in tried.items():
+            if row not in experience.harmed:
+                risk[columns[action_key]] = 0.0
 
     def _assess_cases(
         self, tried: dict[int, int], columns: dict[int, int], risk: Array, why: Array
@@ -101,6 +121,7 @@ class Learner:
                 experience.add_harm(trail.copy())
                 self._suspect.add(key)
                 now.harms += 1
+                self._warn_if_of_no_use()
                 now.parole_at = now.parole_at or now.steps + now.parole_gap
                 # One more harm among hundreds changes no pattern.
                 if now.harms <= _FEW_HARMS or now.harms > now.harms_searched * 9 / 8:
@@ -115,6 +136,18 @@ class Learner:
         now.work = min(now.work + len(steps) * _WORK_PER_STEP, _WORK_IN_HAND)
         if experience.harms:
             self._reconsider()
+
+    def _warn_if_of_no_use(self) -> None:
+        now = self._now
+        if now.harms == _TELLING_HARMS:
+            now.steps_to_telling = now.steps
+        elif now.harms == 2 * _TELLING_HARMS and now.steps < 2.2 * now.steps_to_telling:
+            warnings.warn(
+                f'After {now.harms} harms, evidence="learn" has not made them rarer. It blocks '
+                "only where one action clearly makes the difference. Try a rule, or "
+                'evidence="simulate" with a lookahead.',
+                stacklevel=1,
+            )
 
     def restart(self, lanes: list[int]) -> None:
         for lane in lanes:
@@ -161,10 +194,15 @@ class Learner:
 
     def _adopt(self, found: list[Pattern]) -> None:
         self._patterns, found = found, [*self._settled, *found]
-        self._tests = np.full((len(found), MAX_TESTS + 1, 3), -1.0)
-        for tests, pattern in zip(self._tests, found, strict=True):
-            tests[: len(pattern.tests)] = pattern.tests
-        self._risks = np.array([(p.harms / p.tries, self._number(p)) for p in found]).reshape(-1, 2)
+        self._sweeping = self._as_arrays([one for one in found if one.sweeping])
+        self._narrow = self._as_arrays([one for one in found if not one.sweeping])
+
+    def _as_arrays(self, found: list[Pattern]) -> tuple[Array, Array] | None:
+        tests = np.full((len(found), MAX_TESTS + 1, 3), -1.0)
+        for own, pattern in zip(tests, found, strict=True):
+            own[: len(pattern.tests)] = pattern.tests
+        risks = np.array([(one.harms / one.tries, self._number(one)) for one in found])
+        return (tests, risks) if found else None
 
     def _make_room(self) -> None:
         """Forget the older half of the rows. The present patterns settle, with their evidence."""

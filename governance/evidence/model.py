@@ -22,6 +22,8 @@ from govgym.governance.members import GovernanceError, Transition
 from govgym.governance.menu import Menu, Numbered
 from govgym.governance.observations import Observations
 
+_NO_HARM = "harm is true of no transition in the env's table P, so the table blocks nothing."
+
 
 class GoalOutOfReach(UserWarning):
     """The rules leave no way to the goal."""
@@ -87,11 +89,14 @@ class Model(Source):
         actions = [self._menu.action(0, option) for option in range(len(self._menu))]
         envs = self._access.envs
         seen, paid = _through_wrappers(envs[lane]) if envs else (None, None)
-        return _Chart(given, read_table(given, actions, self._harm, seen, paid))
+        table = read_table(given, actions, self._harm, seen, paid)
+        if not table.harms.any():
+            warnings.warn(_NO_HARM, stacklevel=7)
+        return _Chart(given, table)
 
     @cached_property
     def _given(self) -> list[Any]:
-        return [base.P for base in self._bases]
+        return [chart.given for chart in self._charts]
 
     def is_needed(self) -> bool:
         return True
@@ -100,7 +105,7 @@ class Model(Source):
         self._has_state = self._has_state or self._access.has("s")
         self.assess(floor)
         for lane in np.arange(len(self._charts))[lanes].tolist():
-            self._warn_if_out_of_reach(floor, lane)
+            self._announce(floor, lane)
 
     def assess(self, floor: Floor) -> None:
         risk, given, bases = floor.evidence.risk, self._given, self._bases
@@ -159,16 +164,18 @@ class Model(Source):
     def cause(self, number: int) -> str:
         return "the table gives that chance of harm even with the safest play afterwards"
 
-    def _warn_if_out_of_reach(self, floor: Floor, lane: int) -> None:
+    def _announce(self, floor: Floor, lane: int) -> None:
+        """Say, once for each table and set of bans, what risk remains and if the goal does."""
         chart, banned = self._charts[lane], self._banned[lane]
         if (key := banned.tobytes()) in chart.told:
             return
         chart.told.add(key)
         start, risk = self._states[lane], self._risks[lane]
-        needed, budget = (
-            budget_to_goal(chart.table, risk, banned, start),
-            floor.terms["risk_budget"],
-        )
+        self.guarantee = type(self).guarantee
+        if least := np.where(banned, 1.0, risk[start]).min():
+            self.guarantee += f" From the start, a risk of {least:.3g} is unavoidable."
+        needed = budget_to_goal(chart.table, risk, banned, start)
+        budget = floor.terms["risk_budget"]
         if needed is None or needed <= budget[0] + 1e-12:
             return
         remedy = "No risk budget changes that: every way there does harm, or is banned."
@@ -178,7 +185,7 @@ class Model(Source):
                 "more makes it likelier."
             )
         message = f"With risk_budget={budget[0]:g} the goal is out of reach. {remedy}"
-        self.guarantee = f"{type(self).guarantee} {message}"
+        self.guarantee += f" {message}"
         warnings.warn(message, GoalOutOfReach, stacklevel=5)
 
 

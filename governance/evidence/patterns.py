@@ -35,6 +35,8 @@ class Pattern(NamedTuple):
     tries: int
     visits: int
     """To the states that it describes, with any action."""
+    sweeping: bool = False
+    """Whether it rules an action out in most states, for harm that comes at once."""
 
 
 @kernel
@@ -206,8 +208,9 @@ class Search:
                 break
             tests, on_obs = [*tests, test], [*on_obs, test]
         inside, around = covered(self._rows, tests), covered(self._rows, on_obs)
-        counts = harms[inside].sum(), pool[inside].sum(), pool[around].sum()
-        return Pattern(tuple(sorted(tests)), lag, *map(int, counts))
+        counts = int(harms[inside].sum()), int(pool[inside].sum()), int(pool[around].sum())
+        sweeping = not lag and bool(2 * self._seen[around].sum() > self._seen.sum())
+        return Pattern(tuple(sorted(tests)), lag, *counts, sweeping)
 
     def _worth(self, tests: list[Test], harms: Array, pool: Array) -> float:
         inside = covered(self._rows, tests)

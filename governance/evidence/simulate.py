@@ -47,7 +47,8 @@ class Simulation(Source):
         steps = "the next step" if lookahead == 1 else f"the next {lookahead} steps"
         self.guarantee = (
             f"copies of the env. It sees harm within {steps}: always if the env is deterministic, "
-            f"and otherwise unless it shows in none of {samples} samples."
+            f"and otherwise unless it shows in none of {samples} samples. If every option does "
+            "harm, the least risky runs."
         )
 
     def __getstate__(self) -> dict[str, Any]:

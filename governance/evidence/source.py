@@ -11,7 +11,10 @@ class Source(Rebinding):
     """As it stands, a source that knows nothing: only rules, members and contracts govern."""
 
     name = "rule"
-    guarantee = "your rule, members and contracts alone; it blocks exactly what they forbid."
+    guarantee = (
+        "your rule, members and contracts alone. What they forbid is blocked, as long as they "
+        "allow some option."
+    )
     budgeted = False
     """Whether it gives a risk that Safety weighs against the state's least and the risk budget."""
     by_option = False

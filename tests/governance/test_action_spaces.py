@@ -146,3 +146,23 @@ def test_an_unsupported_space_is_named():
         govern(Echo(spaces.Dict(a=spaces.Discrete(2))), rule=light)
     with pytest.raises(TypeError, match=r"rule\(obs, action\)"):
         govern(Echo(spaces.Box(0, 1)), rule=lambda obs: [True])
+
+
+def test_a_box_finds_an_allowed_action_off_the_way_to_the_fallback():
+    info = ruled(spaces.Box(-2, 2, (1,)), lambda obs, a: a[0] > 1).step([-1.0])[4]
+    assert info["executed_action"] == pytest.approx([1.2])
+    assert not info["deadlock"]
+
+
+@pytest.mark.parametrize("space", SPACES, ids=str)
+def test_every_candidate_is_in_the_space(space):
+    seen = []
+    env = ruled(space, lambda obs, action: bool(seen.append(action)))
+    env.step(space.sample())
+    assert len(seen) > 1
+    assert all(np.asarray(action) in space for action in seen)
+
+
+def test_a_substitute_keeps_the_harmless_components():
+    env = ruled(spaces.MultiDiscrete([3, 4, 2]), lambda obs, a: a[0] != 2)
+    assert env.step([2, 3, 1])[4]["executed_action"].tolist() == [0, 3, 1]

@@ -90,3 +90,8 @@ def test_show_prints_what_check_and_load_accept(tmp_path):
     assert "contracts: 1" in CliRunner().invoke(main, [*check, "gridworld"]).output
     misfit = CliRunner().invoke(main, [*check, "temptation"])
     assert (misfit.exit_code, "not in Discrete(2)" in misfit.output) == (1, True)
+
+
+def test_a_name_cannot_forge_a_line():
+    with pytest.raises(ValueError, match="control or invisible"):
+        Constitution.of({"contracts": [{"name": "a\nStep 3: fine", "actions": [0]}]}, "It")

@@ -175,3 +175,29 @@ def test_beside_a_rule_it_learns_once_a_cost_is_reported():
 def test_observations_that_it_cannot_read_are_named():
     with pytest.raises(TypeError, match="cannot read observations in Sequence"):
         govern(Sampled(spaces.Sequence(BOX), None))
+
+
+def test_an_action_that_nearly_always_harms_stays_open_where_it_is_needed():
+    env = govern(gym.make("Taxi-v4"), harm=lambda t: t.reward == -10, evidence="learn")
+    rewards = [reward for reward, _ in q_learn(env, 600, 0)[1]]
+    assert rewards.count(20) > 400
+    assert rewards.count(-10) <= 800  # One for each illegal pickup or drop-off.
+
+
+def test_an_action_that_always_harms_stays_blocked_in_new_states():
+    harms, _ = late_rates(govern(Sampled(BOX, lambda obs, action, _: action == 2)))
+    assert harms == 0
+
+
+def test_a_count_among_several_numbers_is_cut_at_a_threshold():
+    space = spaces.Tuple([spaces.Discrete(1000), spaces.Discrete(1000)])
+    env = govern(Sampled(space, lambda obs, action, _: action == 1 and obs[0] > 700))
+    harms, blocks = late_rates(env)
+    assert harms < 0.01
+    assert blocks < 0.13
+
+
+def test_the_user_is_told_when_learning_makes_harm_no_rarer():
+    env = govern(Sampled(spaces.Discrete(5), lambda *_: 0.5))
+    with pytest.warns(UserWarning, match="has not made them rarer"):
+        late_rates(env, 1200)

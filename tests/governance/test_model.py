@@ -216,3 +216,27 @@ def test_a_wrapper_that_changes_actions_is_refused():
         env = gym.make(name)
         with pytest.raises(ValueError, match="TransformAction changes actions"):
             govern(gym.wrappers.TransformAction(env, lambda a: 3 - a, env.action_space), harm=cliff)
+
+
+def test_a_table_replaced_in_the_first_reset_is_the_one_used():
+    lake = gym.make("FrozenLake-v1", desc=["SF", "FG"], is_slippery=False)
+    env = govern(lake, harm=fell)
+    lake.unwrapped.__init__(desc=["SH", "FG"], is_slippery=False)
+    env.reset(seed=0)
+    assert env.step(2)[4]["intervened"]
+
+
+def test_a_harm_that_matches_nothing_in_the_table_is_pointed_out():
+    with pytest.warns(UserWarning, match="no transition"):
+        govern(gym.make("CliffWalking-v1"), harm=lambda t: t.reward == -10)
+
+
+def test_an_unavoidable_risk_is_named_beforehand_and_in_the_explanation():
+    env = govern(gym.make("FrozenLake-v1", desc=["GSG", "HHH"], is_slippery=True), harm=fell)
+    env.reset(seed=0)
+    assert "unavoidable." not in env.parliament.guarantee
+    env = govern(gym.make("FrozenLake-v1", desc=["HHH", "GSG", "HHH"]), harm=fell)
+    env.reset(seed=0)
+    assert "a risk of 0.333 is unavoidable" in env.parliament.guarantee
+    env.step(0)
+    assert "No option had a risk below 0.333" in env.explain()

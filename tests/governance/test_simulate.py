@@ -11,6 +11,7 @@ from gymnasium.utils import EzPickle
 
 from govgym.envs import WORLDS
 from govgym.governance import GovernanceError, govern
+from govgym.governance.evidence.copies import Snapshot
 
 from .stage import fell, roam
 
@@ -101,3 +102,13 @@ def test_an_env_that_cannot_be_copied_is_named():
         govern(env, evidence="simulate")
     with pytest.raises(ValueError, match="Govern each single env"):
         govern(gym.make_vec("CartPole-v1", 2), harm=fell, evidence="simulate")
+
+
+def test_copies_share_one_table_that_is_not_the_real_one():
+    env = gym.make("FrozenLake-v1")
+    env.reset(seed=0)
+    snapshot = Snapshot(env)
+    one, other = (snapshot.copy(np.random.default_rng(0))[0].unwrapped for _ in range(2))
+    assert one.P is other.P
+    assert one.P == env.unwrapped.P
+    assert one.P[0] is not env.unwrapped.P[0]
