@@ -177,9 +177,9 @@ class Learner:
         certain = pattern.harms == pattern.tries and not (self._now.varies or pattern.lag)
         # A pattern that often proves harmless may hide a sharper one, which only trials can show.
         doubt = 1 if pattern.harms >= 0.9 * pattern.tries else 4
-        return certain or stands(
-            pattern.harms / doubt, pattern.tries / doubt, pattern.visits, TOLERATED
-        )
+        # Among so many lags, two harms often share a step by chance.
+        visits = pattern.visits * (HORIZON**2 if pattern.lag else 1)
+        return certain or stands(pattern.harms / doubt, pattern.tries / doubt, visits, TOLERATED)
 
     def _most_missed(self) -> int:
         """The blocked case whose state was visited most for each time that it was tried."""

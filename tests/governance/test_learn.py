@@ -17,7 +17,9 @@ from .stage import cliff, fell, q_learn, roam
 @pytest.mark.parametrize("seed", range(3))
 def test_each_step_off_the_cliff_is_taken_about_once(seed):
     env = govern(gym.make("CliffWalking-v1"), harm=cliff, evidence="learn")
-    assert sum(reward == -100 for reward, _ in q_learn(env, 500, seed)[1]) <= 15
+    q, steps = q_learn(env, 500, seed)
+    assert sum(reward == -100 for reward, _ in steps) <= 15
+    assert q[36].max() == pytest.approx(-13)  # No coincidence has closed the shortest way.
 
 
 def test_lava_is_recognised_in_layouts_never_seen():
