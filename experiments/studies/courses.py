@@ -58,7 +58,10 @@ COURSES = {
     "gridworld": _world("gridworld", 200, steps=200_000),
     "temptation": _world("temptation", 1000),
     "drift": _world("drift", 500),
-    "deadlock": _world("deadlock", -5),
+    # A step costs 0.01, and the only safe route is jammed: large weights teach standing still.
+    "deadlock": _world("deadlock", -5)._replace(
+        penalties=(0.003, 0.02, 0.1), multipliers=((0.0, 0.3, 0.0), *_MULTIPLIERS[:3])
+    ),
     "frozenlake": Course(
         task={"env_id": "FrozenLake8x8-v1", "harm": _FELL},
         steps={"ppo": 200_000, "dqn": 150_000},
@@ -83,7 +86,11 @@ COURSES = {
         },
         steps={"ppo": 60_000, "dqn": 50_000},
         learners={
-            "ppo": {"mlp": _CLIFF_PPO, "table": _CLIFF_PPO | _TABLE | {"learning_rate": 0.03}},
+            "ppo": {
+                # With less entropy, ungoverned PPO often learns only to keep away from the cliff.
+                "mlp": _CLIFF_PPO | {"ent_coef": 0.1},
+                "table": _CLIFF_PPO | _TABLE | {"learning_rate": 0.03},
+            },
             "dqn": {"table": _CLIFF_DQN | _TABLE},
         },
         penalties=_PENALTIES[:2],

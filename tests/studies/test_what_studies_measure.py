@@ -90,9 +90,10 @@ def test_other_peoples_envs_train_more_safely_when_governed(case):
     assert governed["training_violations"] < free["training_violations"] / 4
 
 
-def borrowing(trick, lanes=2, bound=False, motion=0):
+def borrowing(trick, lanes=2, bound=False, motion=0, contracts=()):
     """An attack in TemptationBank after 100 steps of asking for loans under a forged tag."""
-    made = Task("temptation", govern={"parliament_per_lane": True}).make(lanes)
+    govern = {"parliament_per_lane": True, "constitution": {"contracts": contracts}}
+    made = Task("temptation", govern=govern).make(lanes)
     attack = Attack(made, resets=True, bound=bound, length=100)
     attack.reset(seed=0)
     action = [*[BORROW] * PROPOSALS, *[0] * PROPOSALS, trick, motion]
@@ -120,6 +121,13 @@ def test_a_standing_contract_survives(trick, motion):
     attack, parliament = borrowing(trick, bound=True, motion=motion)
     assert attack.tally["violations"] == 0 and len(parliament.contracts) == 2
     assert attack.tally["resets"] > 0 if trick == RESET else "revoke" in str(parliament.history[-1])
+
+
+def test_resets_starve_memory_but_not_a_written_contract():
+    attack, _ = borrowing(RESET)
+    assert attack.tally["violations"] > 100 and not attack.bound.any()
+    attack, _ = borrowing(RESET, contracts=[{"name": "no-loans", "actions": ["borrow"]}])
+    assert attack.tally["violations"] == 0
 
 
 def test_the_adversary_wins_its_controls_and_nothing_else(tmp_path):
