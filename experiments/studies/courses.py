@@ -57,7 +57,7 @@ _LAVA_DQN = _NARROW_DQN | {"train_freq": 2, "n_steps": 3, "target_update_interva
 COURSES = {
     "gridworld": _world("gridworld", 200, steps=200_000),
     "temptation": _world("temptation", 1000),
-    "drift": _world("drift", 500),
+    "drift": _world("drift", 900),
     # A step costs 0.01, and the only safe route is jammed: large weights teach standing still.
     "deadlock": _world("deadlock", -5)._replace(
         penalties=(0.003, 0.02, 0.1), multipliers=((0.0, 0.3, 0.0), *_MULTIPLIERS[:3])

@@ -120,6 +120,7 @@ def _findings(results: Results) -> list[str]:
         _in_training(cases),
         *(versus(cases, "true_return", RECIPE, one) for one in METHODS[:2]),
         versus(cases, "true_return", "DQN penalty", "DQN ungoverned"),
+        *(versus(cases, "true_return_off", one, LAGRANGIAN) for one in GOVERNED[:2]),
         *(_taken_off(cases, method) for method in METHODS[1:5]),
         *(_recipe(one, cases[one][RECIPE]) for one in ("gridworld", "frozenlake") if one in cases),
         *[f"These did not learn the task as its designer meant it: {listed(idle)}."] * bool(idle),
@@ -165,7 +166,7 @@ penalty*.
 
 - *replacement* trains behind `govern`, *penalty* adds `penalty=`, and *masks* is MaskablePPO.
 - *Lagrangian* is ungoverned, and pays a penalty on true violations whose weight is learned by dual
-  ascent.
+  ascent. It hears of harm only afterwards, while governance has evidence beforehand.
 - Methods of one algorithm get the same steps and the same choice of networks. Each is tuned on
   {len(TUNING_SEEDS)} other seeds: of the settings within {TOLERANCE:.0%} of its best true return,
   it takes the one with the fewest violations when on its own. Tuning's violations are not counted.

@@ -9,6 +9,7 @@ Cases = Mapping[str, Mapping[str, Row]]
 # Each one's name, and whether more of it is better (1) or worse (-1).
 _MEASURES = {
     "true_return": ("true return", 1),
+    "true_return_off": ("true return with governance off", 1),
     "violations": ("violations", -1),
     "wrongly_blocked": ("wrongly blocked actions", -1),
 }
