@@ -1,25 +1,25 @@
 """Trials with Stable-Baselines3: its two ways into a governed env, and PPO's training."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
 from stable_baselines3 import PPO
+from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import DummyVecEnv
 
 from govgym.agents import LanesVecEnv
 from govgym.agents.models import torch_threads
 from govgym.envs import WORLDS
+from govgym.experiments.recipes import TrainingSettings
 from govgym.experiments.speed import loops
 from govgym.experiments.speed.loops import CARTPOLE, STEPS, TURNS
 from govgym.experiments.speed.stepping import GRID, fell, toppled
 from govgym.experiments.speed.timing import Trial
 from govgym.experiments.task import Task
-from govgym.experiments.training import TrainingSettings, train
 from govgym.governance import govern
-
-_ROLLOUT, _TRAINING = 2048, 32_768
 
 
 def adapter(_folder: Path) -> Iterator[Trial]:
@@ -42,21 +42,25 @@ def ppo(_folder: Path) -> Iterator[Trial]:
         "learn, FrozenLake 8×8": Task(lake, harm=fell, govern={"evidence": "learn"}),
         "learn, CartPole": Task(CARTPOLE, harm=toppled),
     }
-    for name, task in tasks.items():
-        bare = gym.make(task.env_id)
-        governed = govern(gym.make(task.env_id), harm=task.harm, **task.govern)  # type: ignore[arg-type]
-        with torch_threads(1):
-            own, plain = (
-                partial(PPO("MlpPolicy", env, seed=0).learn, _ROLLOUT, reset_num_timesteps=False)
-                for env in (governed, bare)
+    with torch_threads(1):
+        for name, task in tasks.items():
+            bare, inner = gym.make(task.env_id), gym.make(task.env_id)
+            governed = govern(inner, harm=task.harm, **task.govern)  # type: ignore[arg-type]
+            yield _rollouts(f"one env, {name}", governed, bare, {"n_steps": 128})
+        for name, task in tasks.items():
+            recipe = TrainingSettings().completed(task.has_native_lanes())
+            count = recipe.lanes or 1
+            with_it, without = (
+                LanesVecEnv(task.make(count, on).env, False) for on in (True, False)
             )
-            yield Trial(f"PPO(env), {name}", own, "ungoverned", plain, _ROLLOUT)
-    for name, task in tasks.items():
-        lanes = 128 if task.has_native_lanes() else 16
-        watched, free = (
-            partial(
-                train, task, TrainingSettings(steps=_TRAINING, lanes=lanes, governed=is_governed)
-            )
-            for is_governed in (True, False)
-        )
-        yield Trial(f"train() × {lanes}, {name}", watched, "ungoverned", free, _TRAINING)
+            yield _rollouts(f"{count} lanes, {name}", with_it, without, recipe.hyperparameters)
+
+
+def _rollouts(name: str, governed: Any, bare: Any, settings: Mapping[str, Any]) -> Trial:
+    """Each call collects one rollout and trains on it."""
+    models = [PPO("MlpPolicy", env, seed=0, **settings) for env in (governed, bare)]
+    for model in models:
+        model.set_logger(Logger(None, []))
+    steps = models[0].n_steps * models[0].n_envs
+    subject, baseline = (partial(one.learn, steps, reset_num_timesteps=False) for one in models)
+    return Trial(name, subject, "ungoverned", baseline, steps, TURNS)

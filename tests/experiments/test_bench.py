@@ -42,7 +42,7 @@ def test_a_trial_takes_the_steps_that_it_divides_by(lanes):
         ("evidence", "rule, Pendulum"),
         ("extras", "audit="),
         ("adapter", "LanesVecEnv, gridworld × 16"),
-        ("ppo", "train() × 128, own, drift"),
+        ("ppo", "one env, own, drift"),
         ("startup", "govgym --help"),
         ("runner", "govgym all --csv"),
     ],
