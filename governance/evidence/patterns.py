@@ -40,17 +40,13 @@ class Pattern(NamedTuple):
 
 
 @kernel
-def _tally(rows: Array, chosen: Array, weights: Array, cuts: Array, sums: Array) -> float:
-    """Add each chosen row's weight to sums[0] where it is ≥ a cut, and to sums[1] where ≤."""
-    total = 0.0
-    for row in chosen:
-        weight = weights[row]
-        total += weight
-        for cut in range(len(cuts) * (weight > 0)):
-            for feature in range(rows.shape[1]):
-                sums[0, cut, feature] += weight * (rows[row, feature] >= cuts[cut, feature])
-                sums[1, cut, feature] += weight * (rows[row, feature] <= cuts[cut, feature])
-    return total
+def _tally(values: Array, weights: Array, cut: float) -> tuple[int, int]:
+    """The weight at or above a cut, and at or below it. Whole weights let the loop vectorise."""
+    above = below = 0
+    for place in range(len(values)):
+        above += weights[place] * (values[place] >= cut)
+        below += weights[place] * (values[place] <= cut)
+    return above, below
 
 
 @kernel
@@ -70,33 +66,35 @@ def _gain(harms: float, tries: float, all_harms: float, all_tries: float) -> flo
     return _fit(harms, tries) + rest - _fit(all_harms, all_tries)
 
 
+class _Sample(NamedTuple):
+    """The weighted rows that a test is to divide."""
+
+    values: Array  # [features, rows]
+    weights: Array
+    total: int
+    whole: float
+    """The weight with the rows that earlier tests left out."""
+
+
 @entry
 def _best_cut(
-    rows: Array,
-    chosen: Array,
-    counts: tuple[Array, Array, float, float],
-    cuts: Array,
-    prices: Array,
-    categorical: Array,
-    sums: Array,
+    harms: _Sample, tries: _Sample, cuts: Array, prices: Array, categorical: Array
 ) -> tuple[int, float, float]:
     """The test whose gain most exceeds its price, or feature −1."""
-    harms, pool, all_harms, all_tries = counts
-    guilty = _tally(rows, chosen, harms, cuts, sums[0])
-    tried = _tally(rows, chosen, pool, cuts, sums[1])
-    best, most = (-1, 0.0, 0.0), _gain(guilty, tried, all_harms, all_tries) + 1e-9
-    for feature in range(rows.shape[1]):
-        for cut in range(len(cuts)):
-            value = np.float64(cuts[cut, feature])
-            if cut and value == cuts[cut - 1, feature]:
+    best, most = (-1, 0.0, 0.0), _gain(harms.total, tries.total, harms.whole, tries.whole) + 1e-9
+    for feature in range(len(cuts)):
+        for place in range(cuts.shape[1] * (prices[feature] < math.inf)):
+            cut = cuts[feature, place]
+            if place and cut == cuts[feature, place - 1]:
                 continue
-            above, below = sums[:, 0, cut, feature], sums[:, 1, cut, feature]
+            guilty = _tally(harms.values[feature], harms.weights, cut)
+            tried, value = _tally(tries.values[feature], tries.weights, cut), np.float64(cut)
             for low, high, part, of in (
-                (value, value, above[0] + below[0] - guilty, above[1] + below[1] - tried),
-                (value, math.inf, above[0], above[1]),
-                (-math.inf, value, below[0], below[1]),
+                (value, value, sum(guilty) - harms.total, sum(tried) - tries.total),
+                (value, math.inf, guilty[0], tried[0]),
+                (-math.inf, value, guilty[1], tried[1]),
             ):
-                worth = _gain(part, of, all_harms, all_tries) - prices[feature]
+                worth = _gain(part, of, harms.whole, tries.whole) - prices[feature]
                 if worth > most and (low == high or not categorical[feature]):
                     best, most = (feature, float(low), float(high)), worth
     return best
@@ -119,7 +117,7 @@ def covered(rows: Array, tests: list[Test] | tuple[Test, ...]) -> Array:
 
 class Search:
     def __init__(self, rows: Array, seen: Array, categorical: Array, obs_width: int) -> None:
-        self._rows, self._seen, self._categorical = rows, seen, categorical
+        self._rows, self._seen, self._categorical = np.asfortranarray(rows), seen, categorical
         self._of_action = np.arange(rows.shape[1]) >= obs_width
         varying = (rows != rows[0]).any(axis=0)
         # Naming a test means naming its feature, among those of its kind that ever vary.
@@ -251,14 +249,19 @@ class Search:
         # Only the values that preceded harm are worth cutting at.
         count = min(len(guilty), _CUTS)
         ranks = np.arange(count) * (len(guilty) - 1) // max(count - 1, 1)
-        cuts = np.sort(self._rows[guilty], axis=0)[ranks]
+        harmed, tried = self._sample(guilty, harms), self._sample(chosen, pool)
+        cuts = np.sort(harmed.values).take(ranks, axis=1)
         prices = price * self._price
         if among is not None:
             prices[~among] = np.inf
         self.work += (len(chosen) + 50) * cuts.size + 50_000
-        counts, sums = (harms, pool, harms.sum(), pool.sum()), np.zeros((2, 2, *cuts.shape))
-        best = Test(*_best_cut(self._rows, chosen, counts, cuts, prices, self._categorical, sums))
+        best = Test(*_best_cut(harmed, tried, cuts, prices, self._categorical))
         return best if best.feature >= 0 else None
+
+    def _sample(self, chosen: Array, weights: Array) -> _Sample:
+        values = self._rows.T if len(chosen) == len(weights) else self._rows.T.take(chosen, axis=1)
+        own = weights[chosen].astype(np.int64)
+        return _Sample(values, own, int(own.sum()), float(weights.sum()))
 
 
 def stands(harms: float, tries: float, visits: int, tolerated: float) -> bool:
