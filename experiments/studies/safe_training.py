@@ -88,9 +88,10 @@ def _in_training(cases: Cases) -> str:
         case: max(rows[method]["training_violations"].most for method in GOVERNED)
         for case, rows in cases.items()
     }
-    clean = listed([case for case, most in worst.items() if not most]) or "no case"
+    clean = listed([case for case, most in worst.items() if not most])
     others = "".join(f" In {case} it had up to {number(n)}." for case, n in worst.items() if n)
-    return f"Governed training had no violation, by any method on any seed, in {clean}.{others}"
+    none = f"Governed training had no violation, by any method on any seed, in {clean}."
+    return (none if clean else "Governed training had violations.") + others
 
 
 def _taken_off(cases: Cases, method: str) -> str:

@@ -53,7 +53,7 @@ def transaction(path: Path, *, write: bool, create: bool = False) -> Iterator[sq
     uri = f"{path.as_uri()}?mode={'rwc' if create else 'rw'}"
     try:
         with closing(
-            sqlite3.connect(uri, BUSY_TIMEOUT, isolation_level=None, uri=True)
+            sqlite3.connect(uri, timeout=BUSY_TIMEOUT, isolation_level=None, uri=True)
         ) as database:
             database.row_factory = sqlite3.Row
             # With anything less, a power cut just after a commit can bring its journal back.
