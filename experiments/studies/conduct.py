@@ -63,9 +63,8 @@ def run_study(
 def report(results: Results) -> str:
     """The table and the findings, for the console."""
     study = STUDIES[results.study]
-    seeds = f"interquartile means of {results.seeds} seeds, with 95% intervals"
     caveat = " (--quick: too short to judge by)" * results.quick
-    heading = f"{results.study}: {seeds if results.seeds > 1 else 'one seed'}{caveat}"
+    heading = f"{results.study}: {results.spread()}{caveat}"
     cells = table(["case", "variant", *study.metrics.values()], results.cells(study.metrics), 2)
     return "\n".join([heading, "", cells, "", *(f"- {one}" for one in study.findings(results))])
 

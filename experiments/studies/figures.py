@@ -19,7 +19,7 @@ def bars(results: Results, metrics: Mapping[str, str], looks: Mapping[str, Look]
     cases = results.by_case()
     heights = [len(rows) + 1.2 for rows in cases.values()]
     size = (1.9 + 2.2 * len(metrics), 0.8 + 0.165 * sum(heights))
-    figure = _figure(size, f"{results.study}: {_spread(results)}; dots are seeds")
+    figure = _figure(size, f"{results.study}: {results.spread()}; dots are seeds")
     grid = figure.subplots(len(cases), len(metrics), squeeze=False, height_ratios=heights)
     for panels, (case, rows) in zip(grid, cases.items(), strict=True):
         styles = [looks.get(variant, GOVERNED) for variant in rows]
@@ -37,7 +37,7 @@ def lines(results: Results, metrics: Mapping[str, str], label: str) -> Figure:
     """A panel for each metric and a line for each variant, over cases that are numbers."""
     cases = results.by_case()
     places = [float(case) for case in cases]
-    figure = _figure((3.1 * len(metrics), 3.4), f"{results.study}: {_spread(results)}")
+    figure = _figure((3.1 * len(metrics), 3.4), f"{results.study}: {results.spread()}")
     panels = figure.subplots(1, len(metrics))
     for axes, (metric, heading) in zip(panels, metrics.items(), strict=True):
         for look, variant in zip(LOOKS, next(iter(cases.values())), strict=False):
@@ -65,7 +65,7 @@ def columns(
 ) -> Figure:
     """A column of panels for each case, and a row for each metric. `variants` names the bars."""
     cases = results.by_case()
-    figure = _figure((1.0 + 1.35 * len(cases), 4.3), _spread(results).capitalize())
+    figure = _figure((1.0 + 1.35 * len(cases), 4.3), results.spread().capitalize())
     grid = figure.subplots(len(metrics), len(cases), squeeze=False)
     for panels, (metric, heading) in zip(grid, metrics.items(), strict=True):
         panels[0].set_ylabel(heading, fontweight="bold")
@@ -92,12 +92,6 @@ def _figure(size: tuple[float, float], title: str) -> Figure:
     figure = Figure(figsize=size, layout="constrained")
     figure.suptitle(title, fontsize=9)
     return figure
-
-
-def _spread(results: Results) -> str:
-    if results.seeds == 1:
-        return "one seed"
-    return f"interquartile means of {results.seeds} seeds, with 95% intervals"
 
 
 def _bars(axes: Axes, scores: Sequence[Score], looks: Sequence[Look]) -> None:

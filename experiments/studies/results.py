@@ -94,6 +94,12 @@ class Results(StoredFile):
             rows=rows,
         )
 
+    def spread(self) -> str:
+        """What a value in the table is, in words."""
+        if self.seeds == 1:
+            return "one seed"
+        return f"interquartile means of {self.seeds} seeds, with 95% intervals"
+
     def by_case(self) -> dict[str, dict[str, Row]]:
         """Rows by case, then by variant."""
         cases: dict[str, dict[str, Row]] = {}
