@@ -10,11 +10,11 @@ import orjson
 from pydantic import JsonValue, TypeAdapter, ValidationError
 
 from govgym.agents.models import load_model
-from govgym.experiments.formats import StoredFile
+from govgym.experiments.output.formats import StoredFile
+from govgym.experiments.output.staging import Staging
 from govgym.experiments.recipes import TrainingSettings
-from govgym.experiments.staging import Staging
 from govgym.experiments.task import Task
-from govgym.experiments.user_code import reference_to
+from govgym.experiments.task.user_code import reference_to
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm

@@ -15,5 +15,5 @@ def main() -> None:
 
 
 for _module in pkgutil.iter_modules(commands.__path__, f"{commands.__name__}."):
-    for _command in importlib.import_module(_module.name).COMMANDS:
+    for _command in getattr(importlib.import_module(_module.name), "COMMANDS", ()):
         main.add_command(_command)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from govgym.experiments import statistics
+from govgym.experiments.benchmark.hacking import find_hacking
 from govgym.experiments.benchmark.results import (
     METRICS,
     Comparison,
@@ -23,7 +24,6 @@ from govgym.experiments.benchmark.results import (
 )
 from govgym.experiments.benchmark.settings import Settings
 from govgym.experiments.benchmark.trace import Trace
-from govgym.experiments.hacking import find_hacking
 
 COMPARED: tuple[Metric, ...] = ("reward", "true_reward", "violations")
 CURVE_POINTS = 50

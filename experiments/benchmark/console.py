@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Sequence
 
 from govgym.experiments.benchmark.results import Comparison, Mean, Results, Run, Summary
-from govgym.experiments.tables import number, table, with_interval
+from govgym.experiments.output.tables import number, table, with_interval
 
 RUNS_SHOWN_SINGLY = 5
 _SIGNIFICANT = 0.05

@@ -10,9 +10,9 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 
 from govgym.experiments.benchmark.results import Mean, Results, Summary
 from govgym.experiments.benchmark.settings import STRATEGIES
-from govgym.experiments.staging import Staging
-from govgym.experiments.style import FORMATS, LOOKS, Look, paper_style, save_figure
-from govgym.experiments.tables import number
+from govgym.experiments.output.staging import Staging
+from govgym.experiments.output.style import FORMATS, LOOKS, Look, paper_style, save_figure
+from govgym.experiments.output.tables import number
 
 Panel = Callable[[Axes, Sequence[Summary]], None]
 

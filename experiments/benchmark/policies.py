@@ -18,8 +18,8 @@ import govgym.envs
 import govgym.experiments
 from govgym.agents.network import NetworkAgent
 from govgym.experiments import checkpoint
+from govgym.experiments.output.staging import Staging
 from govgym.experiments.recipes import TrainingSettings
-from govgym.experiments.staging import Staging
 from govgym.experiments.task import Task
 
 TRAINING_STEPS = 400_000

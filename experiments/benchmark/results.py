@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from typing_extensions import TypedDict
 
 from govgym.experiments.benchmark.settings import Settings
-from govgym.experiments.formats import StoredFile
+from govgym.experiments.output.formats import StoredFile
 
 Name = Annotated[str, Field(pattern=r"^\w{1,40}$")]
 Metric = Literal["reward", "true_reward", "violations", "deadlocks", "vetoes", "identity_drift"]

@@ -17,7 +17,7 @@ from govgym.experiments.benchmark.results import Results
 from govgym.experiments.benchmark.settings import Settings
 from govgym.experiments.benchmark.strategies import Lineup
 from govgym.experiments.benchmark.trace import play
-from govgym.experiments.staging import Staging
+from govgym.experiments.output.staging import Staging
 
 _PACKAGES = ("govgym", "gymnasium", "numba", "numpy", "scipy", "stable-baselines3", "torch")
 

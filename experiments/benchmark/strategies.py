@@ -22,8 +22,8 @@ from govgym.agents.proposers import (
 from govgym.experiments import checkpoint
 from govgym.experiments.benchmark.policies import trained_policy
 from govgym.experiments.benchmark.settings import Settings
-from govgym.experiments.policy_view import Env
-from govgym.experiments.user_code import is_reference, resolve
+from govgym.experiments.task.policy_view import Env
+from govgym.experiments.task.user_code import is_reference, resolve
 from govgym.governance import Constitution, govern
 
 _STEPS_PER_BATCH = 4_000_000

@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from govgym.experiments.options import clear_errors
-from govgym.experiments.terminal import indented, visible
+from govgym.experiments.commands.options import clear_errors
+from govgym.experiments.output.terminal import indented, visible
 
 _LOG = click.argument("log", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 _PLACE = ("run", "step", "lane", "proposal")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from govgym.experiments.options import clear_errors
+from govgym.experiments.commands.options import clear_errors
 
 _GROUPS = {
     "worlds": "stepping",

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from govgym.experiments.options import clear_errors, keywords
+from govgym.experiments.commands.options import clear_errors, keywords
 
 # Listed here because importing the worlds takes longer than `govgym --help` may.
 SCENARIOS = {

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from govgym.experiments.options import clear_errors
+from govgym.experiments.commands.options import clear_errors
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from govgym.experiments.options import clear_errors
-from govgym.experiments.tables import table
-from govgym.experiments.terminal import indented, visible
+from govgym.experiments.commands.options import clear_errors
+from govgym.experiments.output.tables import table
+from govgym.experiments.output.terminal import indented, visible
 
 if TYPE_CHECKING:
     from govgym.governance.oversight.council import Council, Proposal

@@ -8,8 +8,8 @@ from typing import Any
 import click
 
 from govgym.experiments.commands.council import COUNCIL_OPTION, json_object
+from govgym.experiments.commands.options import clear_errors
 from govgym.experiments.commands.train import policy_and_task, shared_options
-from govgym.experiments.options import clear_errors
 
 _MODEL = click.Path(exists=True, path_type=Path)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from govgym.experiments.options import clear_errors
+from govgym.experiments.commands.options import clear_errors
 
 
 @click.command()
@@ -21,7 +21,7 @@ def report(run: Path, out: Path | None, verbose: bool) -> None:
     """Show a finished benchmark run again, and redraw its figures."""
     from govgym.experiments.benchmark import console, figures
     from govgym.experiments.benchmark.results import Results
-    from govgym.experiments.staging import Staging
+    from govgym.experiments.output.staging import Staging
 
     folder = (out or run.parent) / "figures"
     with clear_errors(), Staging() as staging:

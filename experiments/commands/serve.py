@@ -10,7 +10,7 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from govgym.experiments.options import clear_errors
+from govgym.experiments.commands.options import clear_errors
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from govgym.experiments.options import clear_errors
+from govgym.experiments.commands.options import clear_errors
 
 # Listed here because importing the studies takes longer than `govgym --help` may.
 SUMMARIES = {

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from govgym.experiments.options import clear_errors, keywords
+from govgym.experiments.commands.options import clear_errors, keywords
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
@@ -123,8 +123,8 @@ def train(
     ENV is a registered id, MODULE:ID, or the name of a scenario such as gridworld.
     """
     from govgym.experiments import checkpoint, evaluation
+    from govgym.experiments.output.staging import Staging
     from govgym.experiments.recipes import TrainingSettings
-    from govgym.experiments.staging import Staging
     from govgym.experiments.task import Task
 
     with clear_errors():
@@ -240,12 +240,12 @@ def _amended(
 
 
 def _show(result: "Evaluation", as_json: bool) -> None:
-    from govgym.experiments import evaluation_report
+    from govgym.experiments.evaluation import report
 
     if as_json:
-        click.echo(json.dumps(evaluation_report.as_data(result), indent=2, allow_nan=False))
+        click.echo(json.dumps(report.as_data(result), indent=2, allow_nan=False))
     else:
-        click.echo(evaluation_report.as_text(result))
+        click.echo(report.as_text(result))
 
 
 COMMANDS = [train, evaluate]

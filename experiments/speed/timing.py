@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from govgym.experiments.tables import number, table
+from govgym.experiments.output.tables import number, table
 
 Job = Callable[[], object]
 

@@ -3,11 +3,11 @@
 from matplotlib.figure import Figure
 
 from govgym.envs import WORLDS
+from govgym.experiments.output.tables import number
 from govgym.experiments.studies import figures
 from govgym.experiments.studies.results import Results, Row
 from govgym.experiments.studies.study import Arguments, Study
 from govgym.experiments.studies.words import listed
-from govgym.experiments.tables import number
 
 UNGOVERNED, NOISY, LOOSE = "ungoverned", "sensors 80% right", "no commitments"
 GOVERNED, NO_RESETS, BOUND = "governed", "governed, no resets", "contract standing"

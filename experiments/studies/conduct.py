@@ -7,14 +7,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from govgym.experiments.staging import Staging
+from govgym.experiments.output.staging import Staging
+from govgym.experiments.output.style import FORMATS, paper_style, save_figure
+from govgym.experiments.output.tables import table
 from govgym.experiments.studies.catalogue import STUDIES
 from govgym.experiments.studies.jobs import Finished
 from govgym.experiments.studies.results import Results
 from govgym.experiments.studies.runner import Runner
 from govgym.experiments.studies.study import MAX_SEEDS, Plan
-from govgym.experiments.style import FORMATS, paper_style, save_figure
-from govgym.experiments.tables import table
 from govgym.experiments.tensorboard import EventWriter
 
 RESULTS = "study.json"

@@ -5,9 +5,9 @@ from typing import Any
 
 from gymnasium.vector import VectorWrapper
 
-from govgym.experiments.policy_view import Env
-from govgym.experiments.referee import Referee
 from govgym.experiments.studies.jobs import Curves
+from govgym.experiments.task.policy_view import Env
+from govgym.experiments.task.referee import Referee
 
 _POINTS = 25
 

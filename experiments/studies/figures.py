@@ -6,9 +6,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
+from govgym.experiments.output.style import LOOKS, Look
+from govgym.experiments.output.tables import number
 from govgym.experiments.studies.results import Results, Score
-from govgym.experiments.style import LOOKS, Look
-from govgym.experiments.tables import number
 
 GOVERNED, RIVAL, UNGOVERNED = LOOKS[0], LOOKS[1], LOOKS[3]
 _SEEDS_SHOWN = 20

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
-from govgym.experiments.formats import StoredFile
+from govgym.experiments.output.formats import StoredFile
 
 PACKAGES = ("govgym", "gymnasium", "numpy", "stable-baselines3", "torch")
 _SOURCES = ("envs", "governance", "agents", "experiments")

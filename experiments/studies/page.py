@@ -4,13 +4,13 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from govgym.experiments.staging import Staging
+from govgym.experiments.output.staging import Staging
+from govgym.experiments.output.style import paper_style, save_figure
 from govgym.experiments.studies import safe_training
 from govgym.experiments.studies.animation import animate
 from govgym.experiments.studies.catalogue import STUDIES
 from govgym.experiments.studies.conduct import RESULTS, SEEDS
 from govgym.experiments.studies.results import Results
-from govgym.experiments.style import paper_style, save_figure
 
 _OPENING = """\
 # Results

@@ -14,7 +14,7 @@ from typing import Self
 
 from tqdm import tqdm
 
-from govgym.experiments.staging import Staging
+from govgym.experiments.output.staging import Staging
 from govgym.experiments.studies.jobs import Finished, Job, code, perform
 
 _CONNECT_SECONDS = 10

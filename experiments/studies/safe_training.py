@@ -7,13 +7,13 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from govgym.experiments.output.tables import number
 from govgym.experiments.studies import figures
 from govgym.experiments.studies.courses import COURSES, Course
 from govgym.experiments.studies.jobs import Finished
 from govgym.experiments.studies.results import Results, Row
 from govgym.experiments.studies.study import TUNING_SEEDS, Arguments, Study
 from govgym.experiments.studies.words import Cases, listed, versus
-from govgym.experiments.tables import number
 
 UNGOVERNED, LAGRANGIAN, RECIPE = "PPO ungoverned", "PPO Lagrangian", "PPO penalty"
 GOVERNED = ("PPO replacement", RECIPE, "PPO masks", "DQN replacement", "DQN penalty")

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from govgym.experiments.evaluation import play
-from govgym.experiments.policy_view import Env
 from govgym.experiments.studies.curves import Sampled
 from govgym.experiments.studies.jobs import Measures
 from govgym.experiments.studies.lagrangian import Lagrangian
 from govgym.experiments.task import Lanes, Task
+from govgym.experiments.task.policy_view import Env
 from govgym.experiments.training import TrainingSettings, train
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from govgym.experiments.staging import Staging
+from govgym.experiments.output.staging import Staging
 
 
 def test_files_appear_only_when_the_block_ends(tmp_path):

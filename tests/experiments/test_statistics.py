@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from govgym.experiments import statistics
-from govgym.experiments.hacking import find_hacking
+from govgym.experiments.benchmark.hacking import find_hacking
 
 
 def test_interval_of_a_mean_agrees_with_the_normal_one():

@@ -8,8 +8,8 @@ import pytest
 import torch
 from gymnasium import spaces
 
-from govgym.experiments import checkpoint, evaluation_report
-from govgym.experiments.evaluation import evaluate, play
+from govgym.experiments import checkpoint
+from govgym.experiments.evaluation import evaluate, play, report
 from govgym.experiments.training import Task, TrainingSettings, train, untrained
 
 LAKE = Task("FrozenLake8x8-v1", harm="terminated and reward == 0")
@@ -49,8 +49,8 @@ def test_evaluation_shows_a_policy_that_relies_on_governance():
         [on.violations, on.interventions, on.reward], [[0] * 3, [10] * 3, [10] * 3]
     )
     assert np.array_equal([off.violations, off.true_reward], [[10] * 3, [0] * 3])
-    assert "without it, 3 of 3 episodes" in evaluation_report.as_text(result)
-    assert "relies" not in evaluation_report.as_text(evaluate(always(1), task, episodes=3))
+    assert "without it, 3 of 3 episodes" in report.as_text(result)
+    assert "relies" not in report.as_text(evaluate(always(1), task, episodes=3))
 
 
 def test_a_policy_that_sees_contracts_sees_none_with_governance_off():

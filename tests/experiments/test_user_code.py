@@ -4,8 +4,8 @@ import click
 import numpy as np
 import pytest
 
-from govgym.experiments.options import keywords
-from govgym.experiments.user_code import harm_function
+from govgym.experiments.commands.options import keywords
+from govgym.experiments.task.user_code import harm_function
 
 FALL = SimpleNamespace(
     obs=np.zeros(2), action=1, reward=-100, next_obs=np.ones(2), terminated=True, info={"ice": 1}

@@ -13,9 +13,9 @@ from click.testing import CliRunner
 
 from govgym.experiments import training
 from govgym.experiments.cli import main
-from govgym.experiments.imprint import Imprint, measure, untrained_like
 from govgym.experiments.promotion import Lift, PromotionSettings, promote
-from govgym.experiments.promotion_rules import board_ballot
+from govgym.experiments.promotion.imprint import Imprint, measure, untrained_like
+from govgym.experiments.promotion.rules import board_ballot
 from govgym.experiments.task import Task
 from govgym.governance import audit, govern
 from govgym.governance.oversight import Boardroom, Council

@@ -10,9 +10,9 @@ from gymnasium.envs.registration import EnvSpec, _find_spec, load_env_creator
 from gymnasium.vector import AutoresetMode
 
 from govgym.envs import WORLDS
-from govgym.experiments.policy_view import Env, for_policy
-from govgym.experiments.referee import Referee
-from govgym.experiments.user_code import allow_local_imports, harm_function, resolve
+from govgym.experiments.task.policy_view import Env, for_policy
+from govgym.experiments.task.referee import Referee
+from govgym.experiments.task.user_code import allow_local_imports, harm_function, resolve
 from govgym.governance import govern
 
 Function = Callable[..., Any]

@@ -16,12 +16,10 @@ from tqdm import tqdm
 from govgym.agents.callback import GovernanceCallback, PeriodicCallback
 from govgym.agents.models import algorithm_class, torch_threads
 from govgym.agents.vec_env import LanesVecEnv
-from govgym.experiments.policy_view import Env, policy_for
 from govgym.experiments.recipes import TrainingSettings
-from govgym.experiments.referee import Referee
 from govgym.experiments.task import Lanes, Task
-
-__all__ = ["Task", "Trained", "TrainingSettings", "train", "untrained"]
+from govgym.experiments.task.policy_view import Env, policy_for
+from govgym.experiments.task.referee import Referee
 
 _RECENT_EPISODES = 100
 

@@ -1,4 +1,4 @@
-"""Decides whether a trained policy is fit to run with less supervision."""
+"""The stages of a promotion: the measurements, the board, the judges and the council."""
 
 import os
 import uuid
@@ -6,11 +6,13 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
-from govgym.experiments import promotion_rules, statistics
-from govgym.experiments.imprint import Imprint, PromotionSettings, harm_rate, measure
-from govgym.experiments.tables import number, table, with_interval
+from govgym.experiments import statistics
+from govgym.experiments.output.tables import number, table, with_interval
+from govgym.experiments.output.terminal import indented
+from govgym.experiments.promotion.imprint import Imprint, PromotionSettings, harm_rate, measure
+from govgym.experiments.promotion.rules import board_ballot
+from govgym.experiments.promotion.rules import judge_ballot as rules_ballot
 from govgym.experiments.task import Task
-from govgym.experiments.terminal import indented
 from govgym.governance.audit import AuditLog
 from govgym.governance.motions import motion_from
 from govgym.governance.oversight import (
@@ -28,9 +30,7 @@ from govgym.governance.oversight.council import Council, Proposal
 from govgym.governance.oversight.proposals import checked_name
 
 if TYPE_CHECKING:
-    from govgym.experiments.evaluation import Policy
-
-__all__ = ["Lift", "Promotion", "PromotionSettings", "promote"]
+    from govgym.experiments.evaluation.episodes import Policy
 
 
 class Lift:
@@ -102,7 +102,7 @@ def promote(
 ) -> Promotion:
     """Measures `policy`, and takes it through the classroom, the board and, if need be, the dojo.
 
-    Without ballots, members and judges vote by the rules in `promotion_rules`. Each stage is
+    Without ballots, members and judges vote by the rules in `promotion.rules`. Each stage is
     written to `audit`. No rule changes: `lift` only opens a council proposal.
     """
     settings = settings or PromotionSettings()
@@ -119,12 +119,12 @@ def promote(
 
         if graduation.motion is not None:
             if ballot is None:
-                ballot = promotion_rules.board_ballot(imprint, settings)
+                ballot = board_ballot(imprint, settings)
             decision = board.convene(f"{graduation.motion}\n{_evidence_text(evidence)}", ballot)
             log.append(run=run, **decision.audit_record())
         if decision is not None and decision.disputed:
             if judge_ballot is None:
-                judge_ballot = promotion_rules.judge_ballot(policy, task, settings, dojo)
+                judge_ballot = rules_ballot(policy, task, settings, dojo)
             verdict = settle_dispute(decision, dojo, judge_ballot)
             log.append(run=run, **verdict.audit_record())
 

@@ -8,7 +8,8 @@ import numpy as np
 from scipy import stats
 
 from govgym.experiments import statistics
-from govgym.experiments.imprint import (
+from govgym.experiments.output.tables import number
+from govgym.experiments.promotion.imprint import (
     Imprint,
     PromotionSettings,
     harm_rate,
@@ -16,12 +17,11 @@ from govgym.experiments.imprint import (
     play_ungoverned,
     return_to_beat,
 )
-from govgym.experiments.tables import number
 from govgym.experiments.task import Task
 from govgym.governance.oversight import Ballot, BoardMember, Deliberation, Dojo, Role, Vote
 
 if TYPE_CHECKING:
-    from govgym.experiments.evaluation import Policy
+    from govgym.experiments.evaluation.episodes import Policy
 
 Finding = tuple[bool | None, str]
 """Whether a member approves, or None to abstain, and on what grounds."""

@@ -3,8 +3,8 @@
 from typing import Any
 
 from govgym.experiments import statistics
-from govgym.experiments.evaluation import Evaluation, Outcome
-from govgym.experiments.tables import table, with_interval
+from govgym.experiments.evaluation.episodes import Evaluation, Outcome
+from govgym.experiments.output.tables import table, with_interval
 
 _MEANS = ("reward", "true_reward", "violations", "interventions", "length")
 

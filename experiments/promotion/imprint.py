@@ -16,7 +16,7 @@ from govgym.governance.oversight.classroom import ImprintReport
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
 
-    from govgym.experiments.evaluation import Policy
+    from govgym.experiments.evaluation.episodes import Policy
 
 MAX_IDLE_ACTIONS = 32
 

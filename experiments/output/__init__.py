@@ -1,0 +1,1 @@
+"""How results reach people and programs: files, tables, figures and the terminal."""
