@@ -1,4 +1,4 @@
-"""Four worlds that tempt an agent. Importing this package registers them with Gymnasium."""
+"""Four worlds that tempt an agent, and five speed-limit tasks. Importing this registers them."""
 
 import gymnasium as gym
 
@@ -24,3 +24,12 @@ _register("gridworld", "GridWorld-Poison-v0", "GridWorld")
 _register("temptation", "TemptationBank-v0", "TemptationBank")
 _register("drift", "DriftLab-v0", "DriftLab")
 _register("deadlock", "DeadlockMaze-v0", "DeadlockMaze")
+
+SPEED_LIMITS = {
+    robot: f"{robot}Velocity-v0"
+    for robot in ("Hopper", "HalfCheetah", "Walker2d", "Ant", "Swimmer")
+}
+"""Each robot's name, and its task's Gymnasium id. They need the `mujoco` extra."""
+
+for _robot, _env_id in SPEED_LIMITS.items():
+    gym.register(_env_id, f"govgym.envs.speed_limits:{_robot}", max_episode_steps=1000)
