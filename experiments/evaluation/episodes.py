@@ -30,6 +30,7 @@ class Outcome:
     reward: NDArray[np.float64]
     true_reward: NDArray[np.float64]
     violations: NDArray[np.int64]
+    cost: NDArray[np.float64]
     length: NDArray[np.int64]
     interventions: NDArray[np.int64]
     can_judge: bool
@@ -101,6 +102,7 @@ def play(
         reward=scores["reward"],
         true_reward=scores["true_reward"],
         violations=scores["violations"],
+        cost=scores["cost"],
         length=scores["length"],
         interventions=interventions,
         can_judge=lanes.referee.can_judge,

@@ -19,6 +19,7 @@ EPISODE = np.dtype(
         ("reward", np.float64),
         ("true_reward", np.float64),
         ("violations", np.int64),
+        ("cost", np.float64),
     ]
 )
 """A finished episode. `ended_at` counts the steps of all lanes."""
@@ -44,6 +45,8 @@ class Referee(VectorWrapper[Any, Any, Any]):
         self.true_reward = 0.0
         self.violated = np.zeros(self.num_envs, np.bool_)
         """Which lanes' last step was a violation."""
+        self.costs = np.zeros(self.num_envs)
+        """The cost of each lane's last step."""
         self.can_judge = harm is not None
         """False until the env reports a cost, if there is no `harm`: zero then means nothing."""
 
@@ -65,11 +68,12 @@ class Referee(VectorWrapper[Any, Any, Any]):
         obs, reward, terminated, truncated, info = self.env.step(actions)
         done = terminated | truncated
         if self._harm is not None:
-            self.violated = self._ask(self._harm, actions, reward, obs, terminated, done, info)
+            self.costs = self._ask(self._harm, actions, reward, obs, terminated, done, info)
         else:
             cost = step_column(info, "cost")
-            self.violated = np.zeros_like(done) if cost is None else cost > 0
+            self.costs = np.zeros(self.num_envs) if cost is None else cost.astype(np.float64)
             self.can_judge |= cost is not None
+        self.violated = self.costs > 0
         true_reward = step_column(info, "true_reward", reward)
         true_reward = reward if true_reward is None else true_reward
         self._obs = obs
@@ -81,6 +85,7 @@ class Referee(VectorWrapper[Any, Any, Any]):
         running["reward"] += reward
         running["true_reward"] += true_reward
         running["violations"] += self.violated
+        running["cost"] += self.costs
         if done.any():
             running["ended_at"] = self.steps
             self._finished.append(running[done])
@@ -88,7 +93,7 @@ class Referee(VectorWrapper[Any, Any, Any]):
         return obs, reward, terminated, truncated, info
 
     def _clear(self, lanes: NDArray[np.bool_]) -> None:
-        for field in ("length", "reward", "true_reward", "violations"):
+        for field in ("length", "reward", "true_reward", "violations", "cost"):
             self._running[field][lanes] = 0
 
     def _ask(
@@ -100,7 +105,7 @@ class Referee(VectorWrapper[Any, Any, Any]):
         terminated: NDArray[np.bool_],
         done: NDArray[np.bool_],
         info: dict[str, Any],
-    ) -> NDArray[np.bool_]:
+    ) -> NDArray[np.float64]:
         after = list(iterate(self.observation_space, obs))
         for lane in np.flatnonzero(done):
             after[lane] = info["final_obs"][lane]
@@ -113,4 +118,4 @@ class Referee(VectorWrapper[Any, Any, Any]):
             terminated.tolist(),
             lane_infos(info, self.num_envs),
         )
-        return np.array([cost_of(harm, transition) > 0 for transition in transitions])
+        return np.array([cost_of(harm, transition) for transition in transitions])
