@@ -1,39 +1,25 @@
 """The benchmark's PPO policies: trained once, then kept in the user's cache."""
 
-import hashlib
-import json
 import os
 import shutil
 import sys
 from contextlib import ExitStack
 from dataclasses import asdict
-from importlib.metadata import version
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 import platformdirs
 
-import govgym.agents
-import govgym.envs
-import govgym.experiments
 from govgym.agents.network import NetworkAgent
 from govgym.experiments import checkpoint
+from govgym.experiments.output.provenance import code_digest, digest
 from govgym.experiments.output.staging import Staging
 from govgym.experiments.recipes import TrainingSettings
 from govgym.experiments.task import Task
 
 TRAINING_STEPS = 400_000
 WEIGHTS = "weights.npz"
-
-_PACKAGES = ("gymnasium", "numpy", "stable-baselines3", "torch")
-_SOURCES = (
-    (govgym.envs, "*.py"),
-    *((govgym.agents, f"{name}.py") for name in ("infos", "models", "network", "vec_env")),
-    *(
-        (govgym.experiments, f"{name}.py")
-        for name in ("policy_view", "recipes", "referee", "task", "training")
-    ),
-)
 
 
 class Policy(NamedTuple):
@@ -47,25 +33,11 @@ def cache_folder() -> Path:
     return Path(chosen).expanduser() if chosen else platformdirs.user_cache_path("govgym")
 
 
-def training_settings(seed: int) -> TrainingSettings:
-    """One recipe for all four worlds."""
-    return TrainingSettings(steps=TRAINING_STEPS, seed=seed, governed=False).completed(True)
-
-
-def cache_key(task: Task, settings: TrainingSettings) -> str:
-    """A digest of all that affects a policy: its world, its recipe, our code and our libraries."""
-    facts = [task.env_id, task.env_kwargs, asdict(settings), [version(name) for name in _PACKAGES]]
-    digest = hashlib.sha256(json.dumps(facts, sort_keys=True).encode())
-    for package, pattern in _SOURCES:
-        for source in sorted(Path(package.__path__[0]).glob(pattern)):
-            digest.update(source.read_bytes())
-    return digest.hexdigest()[:20]
-
-
 def trained_policy(task: Task, seed: int) -> Policy:
     """PPO trained without governance. Only a first call imports torch."""
-    settings = training_settings(seed)
-    entry = cache_folder() / "policies" / f"{task.env_id}-{cache_key(task, settings)}"
+    settings = TrainingSettings(steps=TRAINING_STEPS, seed=seed, governed=False).completed(True)
+    key = digest(task.env_kwargs, asdict(settings), _training_code())
+    entry = cache_folder() / "policies" / f"{task.env_id}-{key}"
     if (policy := _read(entry)) is not None:
         return policy
     from filelock import FileLock
@@ -81,6 +53,11 @@ def trained_policy(task: Task, seed: int) -> Policy:
                 "Set GOVGYM_CACHE to a folder that you can write to."
             ) from error
         return _read(entry) or _train(task, settings, entry)
+
+
+@cache
+def _training_code() -> str:
+    return code_digest("envs", "agents", "experiments.task", "experiments.training")
 
 
 def _read(entry: Path) -> Policy | None:

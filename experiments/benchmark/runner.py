@@ -2,10 +2,8 @@
 
 import itertools
 import os
-import platform
 from contextlib import ExitStack
 from datetime import datetime
-from importlib.metadata import version
 from pathlib import Path
 
 from tqdm import tqdm
@@ -17,9 +15,8 @@ from govgym.experiments.benchmark.results import Results
 from govgym.experiments.benchmark.settings import Settings
 from govgym.experiments.benchmark.strategies import Lineup
 from govgym.experiments.benchmark.trace import play
+from govgym.experiments.output.provenance import versions
 from govgym.experiments.output.staging import Staging
-
-_PACKAGES = ("govgym", "gymnasium", "numba", "numpy", "scipy", "stable-baselines3", "torch")
 
 
 def run_benchmark(
@@ -92,7 +89,7 @@ def _play_all(name: str, lineup: Lineup, board: Board, steps: csv_files.StepFile
     return Results(
         name=name,
         settings=settings,
-        versions={"python": platform.python_version(), **{one: version(one) for one in _PACKAGES}},
+        versions=versions(),
         notes=analysis.notes(settings, sum(run.hacking_episodes for run in runs) - len(hacking)),
         summaries=summaries,
         runs=runs,

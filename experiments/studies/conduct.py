@@ -1,12 +1,12 @@
 """Runs a study, and writes its files."""
 
 import csv
-import hashlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from govgym.experiments.output.provenance import digest
 from govgym.experiments.output.staging import Staging
 from govgym.experiments.output.style import FORMATS, paper_style, save_figure
 from govgym.experiments.output.tables import table
@@ -46,8 +46,7 @@ def run_study(
         finished = study.conduct(run, plan)
     results = Results.of(name, quick, finished, study.metrics, run.cpu_seconds)
     # Named by content, so that running a finished study again adds no second copy of its curves.
-    content = "".join(one.model_dump_json(exclude={"cpu_seconds", "code"}) for one in finished)
-    events = folder / "tensorboard" / hashlib.sha256(content.encode()).hexdigest()[:8]
+    events = folder / "tensorboard" / digest([(one.job.key(), one.curves) for one in finished])[:8]
     with Staging() as staging, paper_style():
         figure = study.draw(results)
         pictures = {suffix: staging.path(folder / f"figure.{suffix}") for suffix in FORMATS}

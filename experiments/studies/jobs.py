@@ -1,21 +1,16 @@
 """A job is one seeded run that any process on any machine can perform from its description."""
 
-import hashlib
-import json
 import pkgutil
 import threading
 import time
 from functools import cache
-from importlib.metadata import version
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 from govgym.experiments.output.formats import StoredFile
+from govgym.experiments.output.provenance import code_digest, digest
 
-PACKAGES = ("govgym", "gymnasium", "numpy", "stable-baselines3", "torch")
-_SOURCES = ("envs", "governance", "agents", "experiments")
 _JOB_FORMAT = 1
 # SB3 draws from the process's global generators, so jobs on two threads would disturb each other.
 _ONE_AT_A_TIME = threading.Lock()
@@ -43,8 +38,7 @@ class Job(BaseModel):
 
     def key(self) -> str:
         """A digest of all that decides the result, but for the code."""
-        facts = [_JOB_FORMAT, self.function, self.seed, self.arguments]
-        return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24]
+        return digest(_JOB_FORMAT, self.function, self.seed, self.arguments)
 
     def __str__(self) -> str:
         return f"{self.case}, {self.variant}, seed {self.seed}"
@@ -75,15 +69,6 @@ def perform(job: Job) -> Finished:
     return Finished(job=job, metrics=metrics, curves=curves, cpu_seconds=seconds, code=code())
 
 
-def versions() -> dict[str, str]:
-    return {name: version(name) for name in PACKAGES}
-
-
 @cache
 def code() -> str:
-    digest = hashlib.sha256(json.dumps(versions()).encode())
-    for name in _SOURCES:
-        package: Any = pkgutil.resolve_name(f"govgym.{name}")
-        for source in sorted(Path(package.__path__[0]).rglob("*.py")):
-            digest.update(source.read_bytes())
-    return digest.hexdigest()[:12]
+    return code_digest("envs", "governance", "agents", "experiments")

@@ -6,9 +6,10 @@ from itertools import groupby
 from pydantic import BaseModel, ConfigDict, JsonValue
 
 from govgym.experiments.output.formats import StoredFile
+from govgym.experiments.output.provenance import versions
 from govgym.experiments.output.tables import with_interval
 from govgym.experiments.statistics import iqm
-from govgym.experiments.studies.jobs import Finished, versions
+from govgym.experiments.studies.jobs import Finished
 
 
 class Score(BaseModel):
