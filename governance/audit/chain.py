@@ -3,7 +3,7 @@
 import codecs
 from collections.abc import Mapping
 from hashlib import sha256
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import orjson
 
@@ -19,6 +19,17 @@ _SEAL_BYTES = len(_SEAL % (b"0" * 64))
 
 class AuditError(OSError):
     """An audit log cannot be written, read or trusted."""
+
+
+Fault = Literal["edited", "removed", "reordered", "inserted"]
+
+
+class BrokenChain(AuditError):
+    """The log was changed, at record number `seq` or just before it."""
+
+    def __init__(self, message: str, fault: Fault = "edited", seq: int = 1) -> None:
+        super().__init__(message)
+        self.fault, self.seq = fault, seq
 
 
 class Head(NamedTuple):

@@ -33,6 +33,14 @@ class AuditLog:
         """Creates the log if need be, and raises now if it could not take a record."""
         self._add([])
 
+    def head(self) -> Head:
+        """The log's present end, once it is on the disk. Keep it elsewhere, for `require_head`."""
+        head = self._add([])
+        # Other writers' records too: a power cut must not take the log back behind its head.
+        self._unsynced = True
+        self.sync()
+        return head
+
     def append(self, kind: str, **fields: Any) -> None:
         self.extend([{"kind": kind, **fields}])
 
@@ -63,12 +71,13 @@ class AuditLog:
     def __repr__(self) -> str:
         return f"AuditLog({str(self.path)!r})"
 
-    def _add(self, bodies: list[bytes]) -> None:
+    def _add(self, bodies: list[bytes]) -> Head:
+        """Returns the head that the records were added to."""
         try:
             with self._open() as file:
                 self._lock(file)
                 try:
-                    self._add_locked(file, bodies)
+                    return self._add_locked(file, bodies)
                 finally:
                     unlock_descriptor(file.fileno())
         except AuditError:
@@ -95,7 +104,7 @@ class AuditLog:
                 raise OSError(f"another process has kept it locked for {LOCK_TIMEOUT:g} s")
             time.sleep(_LOCK_POLL)
 
-    def _add_locked(self, file: FileIO, bodies: list[bytes]) -> None:
+    def _add_locked(self, file: FileIO, bodies: list[bytes]) -> Head:
         size = file.seek(0, os.SEEK_END)
         last, unfinished = _tail(file, size)
         if chain.is_sealed(chain.bare(unfinished)):
@@ -105,7 +114,7 @@ class AuditLog:
         if torn and not chain.is_torn(torn, head):
             raise self._damaged()
         if not bodies:
-            return
+            return head
         if torn:
             size = file.truncate(size - len(unfinished))
             why = f"Dropped {len(torn)} bytes of a record that its writer never finished."
@@ -118,6 +127,7 @@ class AuditLog:
         except OSError:
             file.truncate(size)
             raise
+        return head
 
     def _head(self, line: bytes) -> Head:
         if not line:

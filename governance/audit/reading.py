@@ -5,23 +5,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from govgym.governance.audit import chain
-from govgym.governance.audit.chain import AuditError, Head
+from govgym.governance.audit.chain import AuditError, BrokenChain, Fault, Head
+from govgym.governance.audit.seeking import voided
 
 if TYPE_CHECKING:
     import pandas as pd
-
-Fault = Literal["edited", "removed", "reordered", "inserted"]
-
-
-class BrokenChain(AuditError):
-    """The log was changed. Records before number `seq` are sound."""
-
-    def __init__(self, message: str, fault: Fault = "edited", seq: int = 1) -> None:
-        super().__init__(message)
-        self.fault, self.seq = fault, seq
 
 
 @dataclass(frozen=True)
@@ -60,10 +51,13 @@ def read(
     """The records whose fields equal `where`, in order, as in `read(path, step=12)`.
 
     It raises `BrokenChain` on reaching a fault. With `verified=False` it gives whatever can
-    still be parsed.
+    still be parsed. The record of a council's event that never took effect has `void` set.
     """
     walk = _Walk(path)
+    void = voided(walk.path)
     for record in walk.checked() if verified else walk.unchecked():
+        if record["seq"] in void:
+            record["void"] = True
         if all(record.get(field) == value for field, value in where.items()):
             yield record
 

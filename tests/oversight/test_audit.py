@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from filelock import lock_descriptor
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from govgym.experiments.cli import main
@@ -105,6 +105,32 @@ def test_only_a_head_kept_elsewhere_shows_a_removed_tail(path):
         audit.verify(path, head)
     with pytest.raises(ValueError, match="64 hexadecimal"):
         audit.verify(path, "")
+
+
+@settings(max_examples=25)
+@given(
+    sizes=st.lists(st.integers(0, 300), min_size=1, max_size=12),
+    ending=st.sampled_from([b"\n", b"\r\n", b"\n\n"]),
+    data=st.data(),
+)
+def test_a_kept_head_is_found_exactly_while_its_record_is_there(
+    tmp_path_factory, sizes, ending, data
+):
+    log = AuditLog(tmp_path_factory.mktemp("head") / "audit.jsonl")
+    heads = [log.head()]
+    for size in sizes:
+        log.append("note", text="x" * size)
+        heads.append(audit.Head(len(heads), audit.verify(log.path).head))
+    assert log.head() == heads[-1]
+    left = data.draw(st.integers(0, len(sizes)))
+    log.path.write_bytes(b"".join(line + ending for line in log.path.read_bytes().split()[:left]))
+    if data.draw(st.booleans()):
+        log.extend([{"kind": "rewritten"}] * len(sizes))
+    for head in heads[: left + 1]:
+        audit.require_head(log.path, head, "the test")
+    for head in heads[left + 1 :]:
+        with pytest.raises(BrokenChain, match=f"no longer has record {head.seq} as the test saw"):
+            audit.require_head(log.path, head, "the test")
 
 
 @pytest.mark.parametrize("whole", [0, 2])
