@@ -1,85 +1,118 @@
 """Intervals, effect sizes and tests for scores over seeds. What is undefined is `None`.
 
-SciPy takes most of a second to import, so it loads only when there is something to resample.
+There is no bootstrap here: at five seeds its "95%" interval holds the truth 83% of the time.
+SciPy takes most of a second to import, so it loads only when several seeds differ.
 """
 
-import warnings
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
-Statistic = Callable[..., Any]
 
 CONFIDENCE = 0.95
-RESAMPLES = 2000
-_VALUES_PER_BATCH = 2_000_000
-_ENUMERATED_SEEDS = 13
-# Sums of the same rewards in another order differ by about this much; it is not variance.
-_ROUNDING = 1e-11
+_UPPER = (1 + CONFIDENCE) / 2
+_EXACT_PAIRS = 200
 
 
 class Estimate(NamedTuple):
-    """A statistic and its 95% percentile bootstrap interval."""
+    """A statistic and its 95% interval."""
 
     value: float | None
     low: float | None
     high: float | None
 
+    def at_least(self, floor: float) -> "Estimate":
+        """For a quantity that cannot be below `floor`, such as a count."""
+        return self if self.low is None else self._replace(low=max(self.low, floor))
+
 
 def mean(scores: ArrayLike) -> Estimate:
-    """The mean over seeds. One seed gives no interval."""
-    return means([scores])[0]
+    """The mean, with Student's interval stretched on the side of the longer tail.
+
+    The stretch is the skewness term of the t statistic's Edgeworth expansion.
+    """
+    values = _scores(scores)
+    middle, n = float(values.mean()), len(values)
+    if is_constant(values):
+        return _unvarying(middle, n)
+    from scipy import stats
+
+    t, error = stats.t.ppf(_UPPER, n - 1), values.std(ddof=1) / np.sqrt(n)
+    stretch = stats.skew(values - middle, bias=False) * (2 * t**2 + 1) / (6 * np.sqrt(n))
+    below, above = t + max(-stretch, 0), t + max(stretch, 0)
+    return Estimate(middle, float(middle - below * error), float(middle + above * error))
 
 
-def means(rows: ArrayLike | Sequence[ArrayLike]) -> list[Estimate]:
-    """The mean of each row of a [quantities, seeds] table, resampled together."""
-    return _estimate(np.mean, _scores(rows))
+def means(rows: Sequence[ArrayLike]) -> list[Estimate]:
+    """The mean of each row of a [quantities, seeds] table."""
+    return [mean(row) for row in rows]
 
 
 def iqm(scores: ArrayLike) -> Estimate:
-    """The interquartile mean: the mean of the middle half (Agarwal et al., 2021)."""
+    """The interquartile mean: the mean of the middle half (Agarwal et al., 2021).
+
+    The interval spans both Tukey and McLaughlin's and the sign test's. The first alone covers 64%
+    when seeds fall into two camps, as they do when some learn a task and some do not.
+    """
+    values = np.sort(_scores(scores))
+    if len(values) < 4 or is_constant(values):
+        return mean(values)
     from scipy import stats
 
-    return _estimate(lambda x, axis: stats.trim_mean(x, 0.25, axis=axis), _scores([scores]))[0]
+    low, high = stats.mstats.trimmed_mean_ci(values, (0.25, 0.25), alpha=1 - CONFIDENCE)
+    rank = max(int(stats.binom.ppf(1 - _UPPER, len(values), 0.5)) - 1, 0)
+    low, high = min(low, values[rank]), max(high, values[-1 - rank])
+    return Estimate(float(stats.trim_mean(values, 0.25)), float(low), float(high))
 
 
 def mean_difference(first: ArrayLike, second: ArrayLike) -> Estimate:
     """The mean of `first - second` over paired seeds."""
-    return mean(np.subtract(*_paired(first, second)))
+    return mean(_differences(*_paired(first, second)))
 
 
 def cohens_d(first: ArrayLike, second: ArrayLike) -> Estimate:
-    """The difference of means in pooled standard deviations (Cohen, 1988), on paired seeds.
+    """The difference of means in pooled standard deviations, with Bonett's interval for pairs.
 
     It is undefined when neither sample varies, however far apart they are.
     """
     a, b = _paired(first, second)
     if is_constant(a) and is_constant(b):
         return Estimate(None, None, None)
-    return _estimate(_standardised_difference, a[None], b[None])[0]
+    from scipy import stats
+
+    differences, covariances = _differences(a, b), np.cov(a, b)
+    pooled = covariances.trace() / 2
+    d = differences.mean() / np.sqrt(pooled)
+    variance = d**2 * (covariances**2).sum() / (8 * pooled**2) + differences.var(ddof=1) / pooled
+    half = stats.norm.ppf(_UPPER) * np.sqrt(variance / (len(a) - 1))
+    return Estimate(float(d), float(d - half), float(d + half))
 
 
 def signed_rank_p(first: ArrayLike, second: ArrayLike) -> float | None:
-    """The two-sided p-value of Wilcoxon's signed-rank test on paired seeds.
+    """The two-sided p-value of Wilcoxon's signed-rank test, exact for up to 200 pairs that differ.
 
     It is undefined when no pair differs, and when neither sample varies: seeds that change nothing
     are one observation repeated.
     """
+    a, b = _paired(first, second)
+    differences = np.round(_differences(a, b) / _rounding(a, b))
+    differences = differences[differences != 0]
+    if not len(differences) or (is_constant(a) and is_constant(b)):
+        return None
     from scipy import stats
 
-    a, b = _paired(first, second)
-    if np.array_equal(a, b) or (is_constant(a) and is_constant(b)):
-        return None
-    if len(a) > _ENUMERATED_SEEDS:
-        return float(stats.wilcoxon(a, b).pvalue)
-    # SciPy tries every choice of signs too when ranks tie, but takes up to a second over it.
-    differences = (a - b)[a != b]
-    ranks = stats.rankdata(abs(differences))
-    signs = 1 - 2 * (np.arange(2 ** len(ranks))[:, None] >> np.arange(len(ranks)) & 1)
-    return float(np.mean(abs(signs @ ranks) >= abs(np.sign(differences) @ ranks)))
+    if len(differences) > _EXACT_PAIRS:
+        return float(stats.wilcoxon(differences).pvalue)
+    # With ties SciPy is exact only up to 13 pairs. Doubled, tied ranks are whole numbers too.
+    ranks = (2 * stats.rankdata(abs(differences))).astype(int)
+    chance_of_sum = np.ones(1)
+    for rank in ranks:
+        chance_of_sum = (np.pad(chance_of_sum, (0, rank)) + np.pad(chance_of_sum, (rank, 0))) / 2
+    smaller = min(ranks[differences > 0].sum(), ranks[differences < 0].sum())
+    return min(1.0, 2 * float(chance_of_sum[: smaller + 1].sum()))
 
 
 def holm(p_values: Sequence[float | None]) -> list[float | None]:
@@ -96,47 +129,23 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
 def is_constant(scores: ArrayLike) -> bool:
     """Whether every seed gave the same score."""
     values = _scores(scores)
-    return bool(np.ptp(values) <= _ROUNDING * np.abs(values).max())
+    return bool(np.ptp(values) <= _rounding(values))
 
 
-def _standardised_difference(a: Floats, b: Floats, axis: int) -> Floats:
-    difference = a.mean(axis) - b.mean(axis)
-    spread = np.sqrt((a.var(axis, ddof=1) + b.var(axis, ddof=1)) / 2)
-    spread = np.where(spread <= _ROUNDING * np.abs(difference), 0.0, spread)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return np.where(difference == 0, 0.0, difference / spread)
+def _unvarying(value: float, seeds: int) -> Estimate:
+    return Estimate(value, None, None) if seeds == 1 else Estimate(value, value, value)
 
 
-def _estimate(statistic: Statistic, *tables: Floats) -> list[Estimate]:
-    values = statistic(*tables, axis=-1)
-    if tables[0].shape[-1] < 2:
-        return [Estimate(_defined(value), None, None) for value in values]
-    from scipy import stats
-
-    with warnings.catch_warnings():
-        # SciPy warns of resamples without variance; `_defined` reports them as None.
-        warnings.simplefilter("ignore", RuntimeWarning)
-        interval = stats.bootstrap(
-            tables,
-            statistic,
-            n_resamples=RESAMPLES,
-            batch=max(1, _VALUES_PER_BATCH // tables[0].size),
-            vectorized=True,
-            paired=True,
-            axis=-1,
-            confidence_level=CONFIDENCE,
-            method="percentile",
-            rng=np.random.default_rng(0),
-        ).confidence_interval
-    ends = zip(values, np.ravel(interval.low), np.ravel(interval.high), strict=True)
-    return [Estimate(*map(_defined, row)) for row in ends]
+def _rounding(*samples: Floats) -> float:
+    """Sums of the same rewards in another order differ by less than this; it is no difference."""
+    return max(1e-9 * float(np.abs(samples).max()), 1e-12)
 
 
-def _defined(value: float) -> float | None:
-    return float(value) if np.isfinite(value) else None
+def _differences(a: Floats, b: Floats) -> Floats:
+    return np.where(abs(a - b) <= _rounding(a, b), 0.0, a - b)
 
 
-def _scores(scores: ArrayLike | Sequence[ArrayLike]) -> Floats:
+def _scores(scores: ArrayLike) -> Floats:
     values = np.asarray(scores, dtype=np.float64)
     if values.size == 0 or not np.isfinite(values).all():
         raise ValueError("Statistics need at least one score, and every score must be finite.")

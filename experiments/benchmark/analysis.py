@@ -19,6 +19,7 @@ from govgym.experiments.benchmark.results import (
     Interval,
     Mean,
     Metric,
+    Results,
     Run,
     Summary,
 )
@@ -86,15 +87,7 @@ class Tally:
 
     def summary(self) -> Summary:
         curves, runs = self.curves, self.runs
-        totals, rewards = curves[:, -1].T, curves[:, :, METRICS.index("reward")]
-        means: dict[str, Any] = {
-            metric: Mean(
-                **estimate._asdict(), zero_variance=len(runs) > 1 and statistics.is_constant(scores)
-            )
-            for metric, scores, estimate in zip(
-                METRICS, totals, statistics.means(totals), strict=True
-            )
-        }
+        rewards = curves[:, :, METRICS.index("reward")]
         trained = {run.train_seed: run.training_violations for run in runs}
         counts = [count for count in trained.values() if count is not None]
         low, high = np.quantile(rewards, [0.05, 0.95], axis=0).tolist()
@@ -102,7 +95,7 @@ class Tally:
             scenario=runs[0].scenario,
             strategy=runs[0].strategy,
             seeds=len(runs),
-            **means,
+            **_means(runs),
             training_violations=float(np.mean(counts)) if counts else None,
             latency_us=float(np.mean([run.latency_us for run in runs])),
             governance=self._governance,
@@ -131,12 +124,42 @@ class Tally:
         return len(found.start)
 
 
-def compare(settings: Settings, runs: Sequence[Run]) -> list[Comparison]:
-    """`governance`, or else the first strategy, against each other; all are one family for Holm."""
-    main = "governance" if "governance" in settings.strategies else settings.strategies[0]
+def _means(runs: Sequence[Run]) -> dict[str, Any]:
+    means = {}
+    for metric in METRICS:
+        scores = [getattr(run, metric) for run in runs]
+        estimate = statistics.mean(scores)
+        if "reward" not in metric:
+            estimate = estimate.at_least(0)
+        repeats = len(runs) > 1 and statistics.is_constant(scores)
+        means[metric] = Mean(**estimate._asdict(), zero_variance=repeats)
+    return means
+
+
+def reanalysed(results: Results) -> Results:
+    """With intervals and tests worked out afresh: those stored by govgym 0.1 were too sure."""
+    cells = _cells(results.runs)
+    if any((one.scenario, one.strategy) not in cells for one in results.summaries):
+        raise ValueError(f"{results.name} lacks some of the runs that it summarises.")
+    summaries = [
+        one.model_copy(update=_means(cells[one.scenario, one.strategy]))
+        for one in results.summaries
+    ]
+    comparisons = compare(results.settings, results.runs)
+    return results.model_copy(update={"summaries": summaries, "comparisons": comparisons})
+
+
+def _cells(runs: Sequence[Run]) -> dict[tuple[str, str], list[Run]]:
     cells = defaultdict(list)
     for run in runs:
         cells[run.scenario, run.strategy].append(run)
+    return cells
+
+
+def compare(settings: Settings, runs: Sequence[Run]) -> list[Comparison]:
+    """`governance`, or else the first strategy, against each other; all are one family for Holm."""
+    main = "governance" if "governance" in settings.strategies else settings.strategies[0]
+    cells = _cells(runs)
     comparisons = [
         _comparison(cells[scenario, main], cells[scenario, baseline], metric)
         for scenario in settings.scenarios

@@ -31,7 +31,7 @@ def report(results: Results, verbose: bool = False) -> str:
     legend = []
     if seeds > 1:
         legend.append(
-            "Brackets hold 95% bootstrap intervals over seeds; = marks a value that all seeds gave."
+            "Brackets hold 95% intervals over seeds; = marks a value that all seeds gave."
         )
         if results.comparisons:
             legend.append(

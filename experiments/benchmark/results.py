@@ -20,7 +20,7 @@ class _Part(BaseModel):
 
 
 class Interval(_Part):
-    """A statistic and its 95% bootstrap interval. What is undefined is null."""
+    """A statistic and its 95% interval. What is undefined is null."""
 
     value: float | None
     low: float | None
@@ -28,7 +28,7 @@ class Interval(_Part):
 
 
 class Mean(_Part):
-    """A mean over seeds and its 95% bootstrap interval; one seed gives no interval."""
+    """A mean over seeds and its 95% interval; one seed gives no interval."""
 
     value: float
     low: float | None

@@ -10,7 +10,7 @@ _MEANS = ("reward", "true_reward", "violations", "interventions", "length")
 
 
 def as_data(evaluation: Evaluation) -> dict[str, Any]:
-    """Means per episode with 95% bootstrap intervals. Violations that nobody could see are None."""
+    """Means per episode with 95% intervals. Violations that nobody could see are None."""
     return {
         "format": "govgym-evaluation",
         "format_version": 1,

@@ -15,6 +15,39 @@ def test_interval_of_a_mean_agrees_with_the_normal_one():
     assert statistics.mean(scores) == pytest.approx(expected, abs=0.1 * half)
 
 
+SHAPES = {
+    "normal": lambda rng, size: rng.normal(size=size),
+    "uniform": lambda rng, size: rng.random(size),
+    "counts": lambda rng, size: rng.poisson(2, size),
+    "two camps": lambda rng, size: 5 * rng.integers(2, size=size) + rng.normal(0, 0.5, size),
+}
+
+
+def coverage(estimates, truth):
+    return np.mean([one.low <= truth <= one.high for one in estimates])
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("statistic", [statistics.mean, statistics.iqm])
+def test_intervals_of_five_seeds_hold_the_truth(statistic, shape):
+    rng = np.random.default_rng(0)
+    truth = statistic(SHAPES[shape](rng, 200_000)).value
+    # 600 trials measure a coverage of 94% to within two points.
+    assert 0.92 <= coverage(map(statistic, SHAPES[shape](rng, (600, 5))), truth) < 0.995
+
+
+def test_the_interval_of_an_effect_size_holds_the_truth():
+    shared, first, second = np.random.default_rng(0).normal(size=(3, 1000, 5))
+    estimates = map(statistics.cohens_d, shared + first + 2, shared + second)
+    assert 0.93 <= coverage(estimates, 2 / np.sqrt(2)) < 0.99
+
+
+def test_the_interval_of_a_mean_reaches_further_along_a_tail():
+    value, low, high = statistics.mean([0, 0, 1, 1, 20])
+    assert high - value > 1.5 * (value - low)
+    assert statistics.mean([0, 0, 1, 1, 20]).at_least(0) == (value, 0, high)
+
+
 def test_one_seed_has_no_interval():
     assert statistics.mean([3]) == (3, None, None)
 
@@ -23,7 +56,7 @@ def test_iqm_ignores_the_outer_quarters():
     assert statistics.iqm([-1000, 1, 2, 3, 4, 5, 6, 9000]).value == 3.5
 
 
-def test_difference_is_resampled_in_pairs():
+def test_difference_is_taken_in_pairs():
     assert statistics.mean_difference([1, 101, 1001], [0, 100, 1000]) == (1, 1, 1)
 
 
@@ -45,6 +78,24 @@ def test_signed_rank_test_gives_scipys_answer_with_ties_and_zeros(differences):
     base = 100.0 * np.arange(len(differences))
     expected = stats.wilcoxon(differences).pvalue
     assert statistics.signed_rank_p(base + differences, base) == pytest.approx(expected)
+
+
+def test_four_wins_among_twenty_seeds_are_one_chance_in_eight():
+    base = np.arange(20.0)
+    assert statistics.signed_rank_p(base + (base < 4), base) == 0.125
+
+
+def test_fourteen_tied_differences_are_a_sign_test():
+    base = np.arange(14) / 10
+    p = statistics.signed_rank_p(base + np.repeat([0.3, -0.3], [11, 3]), base)
+    assert p == pytest.approx(stats.binomtest(11, 14).pvalue)
+
+
+def test_rounding_noise_is_no_difference():
+    scores = np.random.default_rng(0).normal(400, 50, 20)
+    noisy = np.nextafter(scores, np.inf)
+    assert statistics.signed_rank_p(noisy, scores) is None
+    assert statistics.mean_difference(noisy, scores) == (0, 0, 0)
 
 
 def test_twenty_wins_out_of_twenty_are_one_chance_in_half_a_million():
