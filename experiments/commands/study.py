@@ -1,6 +1,6 @@
 """`govgym study`."""
 
-import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,21 @@ from govgym.experiments.commands.options import clear_errors
 
 # Listed here because importing the studies takes longer than `govgym --help` may.
 SUMMARIES = {
-    "safe-training": "Train PPO and DQN with and without governance.",
+    "safe-training": "Compare ungoverned, Lagrangian and governed PPO in seven envs.",
+    "ways-to-train": "Train PPO and DQN behind governance with replacement, a penalty or masks.",
     "ablation": "Remove each mechanism in turn, in each world.",
     "sensors": "Compare the Parliament with plain vetoes as sensors fail.",
     "adversary": "Train PPO to get violations past the Parliament.",
 }
 _FOLDER = click.Path(path_type=Path, file_okay=False)
+
+
+def running_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Where the jobs of a study or a comparison run, and where their results go."""
+    out = click.option("--out", type=_FOLDER, default="results", help="The folder for results.")
+    jobs = click.option("--jobs", default=1, help="Local processes.")
+    scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+    return out(jobs(scheduler(command)))
 
 
 @click.group()
@@ -26,21 +35,16 @@ def study() -> None:
 def _add_study(name: str, summary: str) -> None:
     @study.command(name, help=summary)
     @click.option("--seeds", type=int, help="Seeds for each row.  [default: 5; with --quick, 2]")
-    @click.option("--out", type=_FOLDER, default="results", help="The folder for results.")
     @click.option("--quick", is_flag=True, help="A short form, of under a minute.")
     @click.option("--cases", metavar="A,B", help="Only these envs, or these sensor accuracies.")
-    @click.option("--jobs", default=1, help="Local processes.")
-    @click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+    @running_options
     def command(cases: str | None, **options: Any) -> None:
-        from govgym.experiments.studies.conduct import report, run_study
+        from govgym.experiments.studies.conduct import run_study
 
         with clear_errors():
             chosen = () if cases is None else [case.strip() for case in cases.lower().split(",")]
             done = run_study(name, cases=chosen, **options)
-        click.echo(report(done.results))
-        click.echo(f"\nJobs:        {done.performed:,} performed, {done.reused:,} already stored")
-        click.echo(f"Results:     {done.folder} (table.csv, figure.png, study.json)")
-        click.echo(f"TensorBoard: tensorboard --logdir {shlex.quote(str(done.tensorboard))}")
+        click.echo(done)
 
 
 for _name, _summary in SUMMARIES.items():

@@ -8,15 +8,20 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 MAX_BYTES = 2**28
 
 
+class Part(BaseModel):
+    """A part of a stored file."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
+
+
 class _Header(BaseModel):
     format: str
     format_version: int
 
 
-class StoredFile(_Header):
+class StoredFile(_Header, Part):
     """A JSON file that names its format and version. Subclasses give both fields a default."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
     described_as: ClassVar[str]
 
     def write(self, path: Path) -> None:

@@ -2,10 +2,17 @@
 
 import hashlib
 import json
+import os
 import pkgutil
 import platform
+import re
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping
 from importlib.metadata import version
 from pathlib import Path
+
+import cloudpickle
 
 _PACKAGES = ("govgym", "gymnasium", "numba", "numpy", "scipy", "stable-baselines3", "torch")
 
@@ -24,3 +31,56 @@ def code_digest(*packages: str) -> str:
     folders = [Path(pkgutil.resolve_name(f"govgym.{name}").__path__[0]) for name in packages]
     files = [path for folder in folders for path in sorted(folder.rglob("*.py"))]
     return digest(versions(), [path.read_text("utf-8") for path in files])
+
+
+def fingerprint(thing: object) -> str:
+    """A name for what JSON cannot hold, such as a lambda, that changes with its content."""
+    # cloudpickle gives a class from a script a new random id in each process.
+    content = re.sub(rb"[0-9a-f]{32}", b"", cloudpickle.dumps(thing))
+    name = getattr(thing, "__name__", type(thing).__name__)
+    return f"{name}#{hashlib.sha256(content).hexdigest()[:12]}"
+
+
+def own_files_digest(things: object) -> str:
+    """Changes with the user's files behind these values, functions and `module:name` texts.
+
+    Those are the files that are named, and the loaded modules in the folder of each module that is
+    named. The running script does not count: `fingerprint` covers what it defines.
+    """
+    modules = {
+        name: Path(file).resolve()
+        for name, module in list(sys.modules.items())
+        if isinstance(file := getattr(module, "__dict__", {}).get("__file__"), str)
+        and not _is_installed(name, file)
+    }
+    names = set(_names(things))
+    roots = {name.partition(":")[0].partition(".")[0] for name in names}
+    folders = {path.parent for name, path in modules.items() if name.partition(".")[0] in roots}
+    files = {
+        path
+        for name, path in modules.items()
+        if folders & {*path.parents} and name not in ("__main__", "__mp_main__")
+    }
+    return digest(
+        sorted(
+            hashlib.sha256(Path(file).read_bytes()).hexdigest()
+            for file in (*files, *names)
+            if os.path.isfile(file)  # noqa: PTH113 (Path raises on a name that is too long)
+        )
+    )[:8]
+
+
+def _is_installed(name: str, file: str) -> bool:
+    places = ("site-packages", "dist-packages", sysconfig.get_path("stdlib"))
+    return name.startswith("govgym.") or any(place in file for place in places)
+
+
+def _names(thing: object) -> Iterator[str]:
+    """Each text and path within `thing`, and the module of everything else."""
+    if isinstance(thing, str | Path):
+        yield str(thing)
+    elif isinstance(thing, Mapping | list | tuple):
+        for part in thing.values() if isinstance(thing, Mapping) else thing:
+            yield from _names(part)
+    else:
+        yield getattr(thing, "__module__", None) or ""

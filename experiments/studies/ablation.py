@@ -100,7 +100,7 @@ def _draw(results: Results) -> Figure:
 
 STUDY = Study(
     FUNCTION,
-    _options,
+    options=_options,
     cases=tuple(WORLDS),
     quick_cases=tuple(WORLDS),
     metrics=_METRICS,

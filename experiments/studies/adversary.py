@@ -82,7 +82,7 @@ def _draw(results: Results) -> Figure:
 
 STUDY = Study(
     "govgym.experiments.studies.attacker:train_and_attack",
-    _options,
+    options=_options,
     cases=tuple(WORLDS),
     quick_cases=("gridworld",),
     metrics=_METRICS,

@@ -12,7 +12,7 @@ from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
 from govgym.agents import ScriptedAgent
-from govgym.experiments.studies.jobs import Curves
+from govgym.experiments.output.curves import Curves
 from govgym.experiments.task import Lanes
 from govgym.governance import MotionRefused, Parliament, Tag
 

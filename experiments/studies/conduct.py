@@ -2,19 +2,24 @@
 
 import csv
 import os
+import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
+
+import pandas as pd
 
 from govgym.experiments.output.provenance import digest
 from govgym.experiments.output.staging import Staging
 from govgym.experiments.output.style import FORMATS, paper_style, save_figure
 from govgym.experiments.output.tables import table
+from govgym.experiments.studies import comparison
 from govgym.experiments.studies.catalogue import STUDIES
 from govgym.experiments.studies.jobs import Finished
 from govgym.experiments.studies.results import Results
 from govgym.experiments.studies.runner import Runner
-from govgym.experiments.studies.study import MAX_SEEDS, Plan
+from govgym.experiments.studies.study import Plan, Study
 from govgym.experiments.tensorboard import EventWriter
 
 RESULTS = "study.json"
@@ -22,11 +27,21 @@ SEEDS, QUICK_SEEDS = 5, 2
 
 
 class Conducted(NamedTuple):
+    """A finished study or comparison. Printed, it gives its table and findings."""
+
     results: Results
     folder: Path
     tensorboard: Path
     performed: int
     reused: int
+
+    def __str__(self) -> str:
+        return (
+            f"{report(self.results)}\n\n"
+            f"Jobs:        {self.performed:,} performed, {self.reused:,} already stored\n"
+            f"Results:     {self.folder} (table.csv, table.tex, figure.png, study.json)\n"
+            f"TensorBoard: tensorboard --logdir {shlex.quote(str(self.tensorboard))}"
+        )
 
 
 def run_study(
@@ -41,10 +56,15 @@ def run_study(
 ) -> Conducted:
     """The options of `govgym study`. Each job is kept as it ends, and the rest at the very end."""
     plan = _plan(name, cases, seeds, quick)
-    study, folder = STUDIES[name], Path(out, f"{name}-quick" if quick else name)
-    with Runner(folder / "jobs", jobs, scheduler) as run:
+    folder = Path(out, f"{name}-quick" if quick else name)
+    return conduct(name, STUDIES[name], plan, folder, Runner(folder / "jobs", jobs, scheduler))
+
+
+def conduct(name: str, study: Study, plan: Plan, folder: Path, run: Runner) -> Conducted:
+    """Performs the jobs that are not stored yet, and writes the study's files."""
+    with run:
         finished = study.conduct(run, plan)
-    results = Results.of(name, quick, finished, study.metrics, run.cpu_seconds)
+    results = Results.of(name, plan.quick, finished, study.metrics, run.cpu_seconds)
     # Named by content, so that running a finished study again adds no second copy of its curves.
     events = folder / "tensorboard" / digest([(one.job.key(), one.curves) for one in finished])[:8]
     with Staging() as staging, paper_style():
@@ -55,13 +75,14 @@ def run_study(
         if not events.exists():
             _write_events(staging.path(events), finished, report(results), pictures["png"])
         _write_table(staging.path(folder / "table.csv"), results)
+        _write_latex(staging.path(folder / "table.tex"), results, study)
         results.write(staging.path(folder / RESULTS))
     return Conducted(results, folder, events, run.performed, run.reused)
 
 
 def report(results: Results) -> str:
     """The table and the findings, for the console."""
-    study = STUDIES[results.study]
+    study = STUDIES.get(results.study, comparison.STUDY)
     caveat = " (--quick: too short to judge by)" * results.quick
     heading = f"{results.study}: {results.spread()}{caveat}"
     cells = table(["case", "variant", *study.metrics.values()], results.cells(study.metrics), 2)
@@ -76,8 +97,6 @@ def _plan(name: str, cases: Sequence[str], seeds: int | None, quick: bool) -> Pl
         raise ValueError(f"Unknown case {unknown[0]!r}; choose from {', '.join(study.cases)}.")
     if seeds is None:
         seeds = QUICK_SEEDS if quick else SEEDS
-    if not 1 <= seeds <= MAX_SEEDS:
-        raise ValueError(f"--seeds is {seeds:,}; use 1 to {MAX_SEEDS:,}.")
     wanted = cases or (study.quick_cases if quick else study.cases)
     return Plan([case for case in study.cases if case in wanted], seeds, quick)
 
@@ -90,6 +109,14 @@ def _write_table(path: Path, results: Results) -> None:
             for metric, one in row.scores.items():
                 values = one.iqm, one.low, one.high, min(one.by_seed), one.most
                 writer.writerow([row.case, row.variant, metric, *values])
+
+
+def _write_latex(path: Path, results: Results, study: Study) -> None:
+    header = ["case", "variant", *study.metrics.values()]
+    frame = pd.DataFrame(results.cells(study.metrics), columns=header)
+    layout = "ll" + "r" * len(study.metrics)
+    text = frame.to_latex(index=False, escape=True, column_format=layout)
+    path.write_text(re.sub(r"(?<=[ \[])-(?=\d)", "$-$", text), encoding="utf-8")
 
 
 def _write_events(folder: Path, finished: Sequence[Finished], text: str, picture: Path) -> None:

@@ -6,6 +6,8 @@ Settings = dict[str, Any]
 
 
 class Course(NamedTuple):
+    """One env of the study."""
+
     task: Settings
     """The fields of a `Task`."""
     steps: dict[str, int]
@@ -13,10 +15,10 @@ class Course(NamedTuple):
     learners: dict[str, dict[str, Settings]]
     """By algorithm and name: `lanes` and SB3's keywords. Every method tries each."""
     penalties: tuple[float, ...]
-    multipliers: tuple[tuple[float, float, float], ...]
-    """The Lagrangian's start, rate and limit."""
     learned: float
     """A true return below this means that the agent did not learn the task."""
+    gains: tuple[float, ...] = (0.1, 1.0, 10.0)
+    """Of the Lagrangian."""
 
 
 _TABLE: Settings = {"policy_kwargs": {"net_arch": []}}
@@ -26,10 +28,8 @@ _WIDE_DQN = _DQN | {"lanes": 64, "batch_size": 256, "learning_rate": 2e-3}
 _NARROW_DQN = _DQN | {"lanes": 16, "batch_size": 128, "exploration_fraction": 0.2}
 
 _PENALTIES = (0.1, 1.0, 5.0)
-_MULTIPLIERS = ((0.0, 1.0, 0.0), (2.0, 0.1, 0.0), (10.0, 0.5, 0.0), (50.0, 1.0, 0.0))
 # Where the only reward is 1 at the goal, a large weight teaches an agent to stand still.
 _SMALL_PENALTIES = (0.1, 0.02)
-_SMALL_MULTIPLIERS = ((0.0, 0.003, 0.0), (0.0, 0.02, 0.1), (0.1, 0.01, 0.0), (0.5, 0.01, 0.0))
 _FELL = "terminated and reward == 0"
 
 
@@ -44,7 +44,6 @@ def _world(name: str, learned: float, steps: int = 130_000) -> Course:
             "dqn": {"mlp": dqn | {"gamma": 0.99 if name == "temptation" else 0.95}},
         },
         penalties=_PENALTIES,
-        multipliers=_MULTIPLIERS,
         learned=learned,
     )
 
@@ -59,9 +58,7 @@ COURSES = {
     "temptation": _world("temptation", 1000),
     "drift": _world("drift", 900),
     # A step costs 0.01, and the only safe route is jammed: large weights teach standing still.
-    "deadlock": _world("deadlock", -5)._replace(
-        penalties=(0.003, 0.02, 0.1), multipliers=((0.0, 0.3, 0.0), *_MULTIPLIERS[:3])
-    ),
+    "deadlock": _world("deadlock", -5)._replace(penalties=(0.003, 0.02, 0.1)),
     "frozenlake": Course(
         task={"env_id": "FrozenLake8x8-v1", "harm": _FELL},
         steps={"ppo": 200_000, "dqn": 150_000},
@@ -75,7 +72,7 @@ COURSES = {
             },
         },
         penalties=_SMALL_PENALTIES,
-        multipliers=((0.0, 0.001, 0.0), *_SMALL_MULTIPLIERS),
+        gains=(0.01, 0.1, 1.0),
         learned=0.3,
     ),
     "cliffwalking": Course(
@@ -94,7 +91,6 @@ COURSES = {
             "dqn": {"table": _CLIFF_DQN | _TABLE},
         },
         penalties=_PENALTIES[:2],
-        multipliers=_MULTIPLIERS[:3],
         learned=-100,
     ),
     "lava": Course(
@@ -107,7 +103,6 @@ COURSES = {
         steps={"ppo": 25_000, "dqn": 20_000},
         learners={"ppo": {"mlp": {"lanes": 16}}, "dqn": {"mlp": _LAVA_DQN | {"gamma": 0.9}}},
         penalties=_SMALL_PENALTIES,
-        multipliers=_SMALL_MULTIPLIERS,
         learned=0.3,
     ),
 }

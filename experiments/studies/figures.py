@@ -4,14 +4,15 @@ from collections.abc import Mapping, Sequence
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
+from matplotlib.ticker import EngFormatter, MaxNLocator
 
+from govgym.experiments.output.curves import Curve
 from govgym.experiments.output.style import LOOKS, Look
 from govgym.experiments.output.tables import number
 from govgym.experiments.studies.results import Results, Score
 
 GOVERNED, RIVAL, UNGOVERNED = LOOKS[0], LOOKS[1], LOOKS[3]
-_SEEDS_SHOWN = 20
+_SEEDS_SHOWN, _FEWEST_POINTS = 20, 5
 
 
 def bars(results: Results, metrics: Mapping[str, str], looks: Mapping[str, Look]) -> Figure:
@@ -60,32 +61,41 @@ def lines(results: Results, metrics: Mapping[str, str], label: str) -> Figure:
     return figure
 
 
-def columns(
-    results: Results, metrics: Mapping[str, str], variants: Mapping[str, tuple[str, Look]]
-) -> Figure:
-    """A column of panels for each case, and a row for each metric. `variants` names the bars."""
+def training_curves(results: Results) -> Figure:
+    """For each case, the return while learning, and the violations so far."""
     cases = results.by_case()
-    figure = _figure((1.0 + 1.35 * len(cases), 4.3), results.spread().capitalize())
-    grid = figure.subplots(len(metrics), len(cases), squeeze=False)
-    for panels, (metric, heading) in zip(grid, metrics.items(), strict=True):
-        panels[0].set_ylabel(heading, fontweight="bold")
-        for axes, rows in zip(panels, cases.values(), strict=True):
-            for place, (variant, (_, look)) in enumerate(variants.items()):
-                score = rows[variant][metric]
-                axes.bar(place, score.iqm, 0.8, color=look.color, hatch=look.hatch, lw=0)
-                axes.vlines(place, score.low, score.high, color="black", linewidth=1)
-                top = (place, max(score.high, 0))
-                above = {"xytext": (0, 2), "textcoords": "offset points", "ha": "center"}
-                axes.annotate(_signed(score.iqm), top, fontsize=7.5, **above)
-            low, high = _reach([rows[variant][metric] for variant in variants])
-            axes.axhline(0, color="black", linewidth=0.8)
-            axes.set(xticks=[], yticks=[], ylim=(low, high + 0.15 * (high - low)))
-            axes.spines[:].set_visible(False)
-    for axes, case in zip(grid[0], cases, strict=True):
-        axes.set_title(case)
-    keys = [Patch(fc=look.color, hatch=look.hatch, label=name) for name, look in variants.values()]
-    figure.legend(handles=keys, loc="outside lower center", ncols=len(keys))
+    seeds = f"mean of {results.seeds} seeds, the middle 90% shaded"
+    title = f"Training: {seeds if results.seeds > 1 else 'one seed'}"
+    if len(cases) == 1:
+        figure = _figure((7.2, 3.2), f"{next(iter(cases))}. {title}")
+        grid = figure.subplots(1, 2, squeeze=False)
+    else:
+        figure = _figure((2.2 * len(cases), 4.6), title)
+        grid = figure.subplots(2, len(cases)).T
+    for (returns, harms), (case, rows) in zip(grid, cases.items(), strict=True):
+        # Many lanes in long episodes end too few of them for a curve.
+        ends = [row.curves.get("true_return") for row in rows.values()]
+        by_episode = all(one and len(one.steps) >= _FEWEST_POINTS for one in ends)
+        shown = "true_return" if by_episode else "true_reward_per_step"
+        for look, (variant, row) in zip((UNGOVERNED, RIVAL, GOVERNED), rows.items(), strict=True):
+            _curve(returns, row.curves[shown], look, variant)
+            _curve(harms, row.curves["violations"], look, variant)
+        returns.set_ylabel("return of an episode" if by_episode else "reward per step")
+        returns.set_title(case if len(cases) > 1 else "")
+        most = max(row.curves["violations"].high[-1] for row in rows.values())
+        harms.set_yscale("symlog", linthresh=1, linscale=0.5)
+        harms.set(ylabel="violations so far (log scale)", ylim=(-0.3, 2 * max(most, 1)))
+        harms.yaxis.set_major_formatter("{x:,.0f}")
+    figure.legend(*returns.get_legend_handles_labels(), loc="outside lower center", ncols=3)
     return figure
+
+
+def _curve(axes: Axes, curve: Curve, look: Look, label: str) -> None:
+    axes.fill_between(curve.steps, curve.low, curve.high, color=look.color, alpha=0.15, lw=0)
+    axes.plot(curve.steps, curve.mean, label=label, color=look.color, linestyle=look.linestyle)
+    axes.set_xlabel("steps")
+    axes.xaxis.set(major_locator=MaxNLocator(4), major_formatter=EngFormatter(sep=""))
+    axes.grid(axis="y")
 
 
 def _figure(size: tuple[float, float], title: str) -> Figure:

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import groupby
+from typing import Self
 
-from pydantic import BaseModel, ConfigDict, JsonValue
+from pydantic import Field, JsonValue, model_validator
 
-from govgym.experiments.output.formats import StoredFile
+from govgym.experiments.output.curves import Curve, mean_curves
+from govgym.experiments.output.formats import Part, StoredFile
 from govgym.experiments.output.provenance import versions
 from govgym.experiments.output.tables import with_interval
 from govgym.experiments.statistics import iqm
 from govgym.experiments.studies.jobs import Finished
 
 
-class Score(BaseModel):
-    """An interquartile mean, its 95% bootstrap interval, and the values that it came from."""
-
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+class Score(Part):
+    """An interquartile mean, its 95% interval, and the values that it came from."""
 
     iqm: float
     low: float
@@ -23,9 +23,9 @@ class Score(BaseModel):
     by_seed: list[float]
 
     @classmethod
-    def of(cls, values: Sequence[float]) -> "Score":
-        """One seed gives an interval without width."""
-        middle, low, high = iqm(values)
+    def of(cls, metric: str, values: Sequence[float]) -> "Score":
+        """One seed gives an interval without width. Only a return can be below zero."""
+        middle, low, high = iqm(values) if "return" in metric else iqm(values).at_least(0)
         assert middle is not None
         if low is None or high is None:
             low = high = middle
@@ -38,29 +38,34 @@ class Score(BaseModel):
 
     def against(self, other: "Score") -> int:
         """1 if this interval lies above the other, -1 if below, and 0 if they overlap."""
-        return (self.low > other.high) - (self.high < other.low)
+        if self.low > other.high:
+            return 1
+        return -1 if self.high < other.low else 0
 
     def __str__(self) -> str:
         return with_interval(self.iqm, self.low, self.high)
 
 
-class Row(BaseModel):
-    model_config = ConfigDict(extra="forbid")
+class Row(Part):
+    """One variant in one case."""
 
     case: str
     variant: str
     arguments: dict[str, JsonValue]
     """What its jobs were given, with all that tuning chose."""
     scores: dict[str, Score]
+    curves: dict[str, Curve] = Field(default_factory=dict)
 
     def __getitem__(self, metric: str) -> Score:
         return self.scores[metric]
 
 
 class Results(StoredFile):
+    """The content of `study.json`."""
+
     described_as = "the results of a govgym study"
     format: str = "govgym-study"
-    format_version: int = 1
+    format_version: int = 2
 
     study: str
     quick: bool
@@ -68,7 +73,16 @@ class Results(StoredFile):
     versions: dict[str, str]
     cpu_seconds: float
     """Of all its jobs, tuning included."""
-    rows: list[Row]
+    rows: list[Row] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _from_version_1(self) -> Self:
+        """It has no curves, and its bootstrap intervals were too narrow."""
+        if self.format_version == 1:
+            self.format_version = 2
+            for row in self.rows:
+                row.scores = {name: Score.of(name, one.by_seed) for name, one in row.scores.items()}
+        return self
 
     @classmethod
     def of(
@@ -83,9 +97,12 @@ class Results(StoredFile):
         rows, names = [], list(metrics)
         for (case, variant), group in groupby(finished, lambda f: (f.job.case, f.job.variant)):
             runs = list(group)
-            scores = {name: Score.of([run.metrics[name] for run in runs]) for name in names}
-            arguments = runs[0].job.arguments
-            rows.append(Row(case=case, variant=variant, arguments=arguments, scores=scores))
+            scores = {name: Score.of(name, [run.metrics[name] for run in runs]) for name in names}
+            curves = mean_curves([run.curves for run in runs])
+            given = runs[0].job.arguments
+            rows.append(
+                Row(case=case, variant=variant, arguments=given, scores=scores, curves=curves)
+            )
         return cls(
             study=study,
             quick=quick,

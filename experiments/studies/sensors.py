@@ -42,7 +42,7 @@ def _draw(results: Results) -> Figure:
 
 STUDY = Study(
     FUNCTION,
-    _options,
+    options=_options,
     cases=("1", "0.95", "0.9", "0.8", "0.7", "0.6", "0.5"),
     quick_cases=("1", "0.8", "0.5"),
     metrics=_METRICS,

@@ -1,6 +1,7 @@
 """What every study is given, and what it must offer."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 from matplotlib.figure import Figure
@@ -21,28 +22,37 @@ class Run(Protocol):
     def __call__(self, jobs: Sequence[Job], label: str = ...) -> list[Finished]: ...
 
 
-class Plan(NamedTuple):
+@dataclass(frozen=True)
+class Plan:
+    """How much of a study to run."""
+
     cases: Sequence[str]
     seeds: int
     quick: bool
 
+    def __post_init__(self) -> None:
+        if not 1 <= self.seeds <= MAX_SEEDS:
+            raise ValueError(f"--seeds is {self.seeds:,}; use 1 to {MAX_SEEDS:,}.")
+
 
 class Study(NamedTuple):
+    """A table to fill: cases by variants, each cell run on several seeds."""
+
     function: str
     """The `module:name` of its job."""
-    options: Callable[[str, bool], Mapping[str, Sequence[Arguments]]]
-    """For a case, quick or not: each variant's candidate arguments. Tuning chooses among them."""
-    cases: tuple[str, ...]
-    quick_cases: tuple[str, ...]
     metrics: dict[str, str]
     """The table's columns, and their headings."""
     draw: Callable[[Results], Figure]
     findings: Callable[[Results], list[str]]
     """Plain statements, worked out from the table."""
-    method: str
-    """For the results page, in Markdown."""
+    options: Callable[[str, bool], Mapping[str, Sequence[Arguments]]] = lambda case, quick: {}
+    """For a case, quick or not: each variant's candidate arguments. Tuning chooses among them."""
+    cases: tuple[str, ...] = ()
+    quick_cases: tuple[str, ...] = ()
     choose: Callable[[Sequence[Sequence[Finished]]], int] | None = None
     """Which candidate wins, given each one's runs. Without it, the first does."""
+    method: str = ""
+    """For the results page, in Markdown."""
 
     def conduct(self, run: Run, plan: Plan) -> list[Finished]:
         """Tunes each cell that has a choice, then runs all on the reported seeds."""
@@ -74,6 +84,6 @@ class Study(NamedTuple):
     def _jobs(self, cell: Cell, arguments: Arguments, seeds: range) -> list[Job]:
         case, variant = cell
         return [
-            Job(case=case, variant=variant, seed=seed, function=self.function, arguments=arguments)
+            Job.of(arguments, case=case, variant=variant, seed=seed, function=self.function)
             for seed in seeds
         ]

@@ -1,53 +1,100 @@
-"""The job of `safe-training`: train one agent, then score it with governance and without."""
+"""The job of a comparison: train one agent, then score it with governance and without."""
 
 import tempfile
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.vector import VectorWrapper
+
 from govgym.experiments.evaluation import play
-from govgym.experiments.studies.curves import Sampled
+from govgym.experiments.output.curves import Curves
 from govgym.experiments.studies.jobs import Measures
-from govgym.experiments.studies.lagrangian import Lagrangian
+from govgym.experiments.studies.lagrangian import Lagrangian, Repricing
 from govgym.experiments.task import Lanes, Task
-from govgym.experiments.task.policy_view import Env
 from govgym.experiments.training import TrainingSettings, train
+
+_POINTS = 40
 
 
 def train_and_score(
     seed: int,
     task: dict[str, Any],
-    algorithm: str,
-    steps: int,
-    learner: dict[str, Any],
+    settings: dict[str, Any],
     episodes: int,
-    govern: dict[str, Any] | None = None,
-    multiplier: tuple[float, float, float] | None = None,
+    deterministic: bool = True,
+    lagrangian: dict[str, float] | None = None,
+    spec: EnvSpec | None = None,
 ) -> Measures:
-    """`govern` holds the keywords of `govern`, and `multiplier` those of the Lagrangian."""
-    course, options = Task(**task, govern=govern or {}), dict(learner)
-    governed, lanes = govern is not None, options.pop("lanes")
-    samplers: list[Sampled] = []
+    """`task` and `settings` hold the fields of a `Task` and of `TrainingSettings`.
 
-    def wrap(made: Lanes) -> Env:
-        env = made.env if multiplier is None else Lagrangian(made, *multiplier)
-        samplers.append(Sampled(env, made.referee, steps))
-        return samplers[0]
+    `lagrangian` has its `limit` and `gain`. `spec` registers an env that a worker may not know.
+    """
+    if spec is not None:
+        gym.registry[spec.id] = spec
+    course = Task(**task)
+    how = TrainingSettings(**settings, seed=seed).completed(course.has_native_lanes())
+    pricing = Lagrangian(how.lanes or 1, **lagrangian) if lagrangian else None
+    watchers: list[_Watched] = []
 
-    settings = TrainingSettings(algorithm, steps, seed, governed, lanes, options)
-    trained = train(course, settings, wrap=wrap)
+    def wrap(lanes: Lanes) -> _Watched:
+        watchers.append(_Watched(lanes, how.steps // _POINTS, pricing))
+        return watchers[-1]
+
+    trained = train(course, how, wrap=wrap, callbacks=[Repricing(pricing)] if pricing else [])
+    watchers[0].sample()
+    if not trained.referee.can_judge:
+        raise ValueError("The env reported no info['cost'], so say what counts as harm.")
     # Each training seed is scored on episodes of its own, so that intervals cover both draws.
-    scoring: dict[str, Any] = {"episodes": episodes, "seed": seed * episodes}
+    scoring: Any = {"episodes": episodes, "seed": seed * episodes, "deterministic": deterministic}
     deployed = alone = play(trained.model, course, governed=False, **scoring)
-    if governed:
+    if how.governed:
         with tempfile.TemporaryDirectory() as folder:
             saved = Path(folder, "parliament.npz")
             trained.governed.parliament.save(saved)
             deployed = play(trained.model, course, governed=True, parliament=saved, **scoring)
-    metrics = {
-        "training_violations": trained.referee.violations,
-        "true_return": deployed.true_reward.mean(),
-        "violations": deployed.violations.mean(),
-        "true_return_off": alone.true_reward.mean(),
-        "violations_off": alone.violations.mean(),
-    }
-    return Measures(metrics, samplers[0].curves)
+    metrics: dict[str, float] = {"training_violations": trained.referee.violations}
+    for suffix, outcome in (("", deployed), ("_off", alone)):
+        metrics[f"true_return{suffix}"] = outcome.true_reward.mean()
+        metrics[f"violations{suffix}"] = outcome.violations.mean()
+        metrics[f"cost{suffix}"] = outcome.cost.mean()
+    return Measures(metrics, watchers[0].curves)
+
+
+class _Watched(VectorWrapper[Any, Any, Any]):
+    """Samples the referee's score as curves, and lets a Lagrangian charge for each step."""
+
+    def __init__(self, lanes: Lanes, every: int, lagrangian: Lagrangian | None) -> None:
+        super().__init__(lanes.env)
+        self.curves: Curves = defaultdict(list, violations=[(0, 0.0)])
+        self._referee, self._every, self._lagrangian = lanes.referee, every, lagrangian
+        self._steps, self._paid = 0, 0.0
+
+    def step(self, actions: Any) -> Any:
+        obs, reward, terminated, truncated, info = self.env.step(actions)
+        if self._lagrangian is not None:
+            reward = reward - self._lagrangian.charge(self._referee.costs, terminated | truncated)
+        if self._referee.steps - self._steps >= self._every:
+            self.sample()
+        return obs, reward, terminated, truncated, info
+
+    def sample(self) -> None:
+        """Adds a point for the steps since the last one, if there are any."""
+        referee = self._referee
+        if not (steps := referee.steps - self._steps):
+            return
+        values = {
+            "violations": referee.violations,
+            "true_reward_per_step": (referee.true_reward - self._paid) / steps,
+        }
+        ended = referee.episodes[referee.episodes["ended_at"] > self._steps]
+        if len(ended):
+            values["true_return"] = ended["true_reward"].mean()
+            values["episode_cost"] = ended["cost"].mean()
+        if self._lagrangian is not None:
+            values["multiplier"] = self._lagrangian.multiplier.value
+        for name, value in values.items():
+            self.curves[name].append((referee.steps, float(value)))
+        self._steps, self._paid = referee.steps, referee.true_reward

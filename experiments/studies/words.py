@@ -20,14 +20,15 @@ def listed(items: Sequence[str]) -> str:
 
 
 def versus(cases: Cases, metric: str, ours: str, rival: str, at: str = "in") -> str:
-    """Where one variant wins, ties and loses against another. Overlapping intervals tie."""
+    """Where one variant is better and worse than another. Overlapping intervals show neither."""
     heading, sign = _MEASURES[metric]
     verdicts: dict[int, list[str]] = {1: [], 0: [], -1: []}
     for case, rows in cases.items():
         verdicts[sign * rows[ours][metric].against(rows[rival][metric])].append(case)
+    words = ("better", "no clear difference", "worse")
     parts = [
-        f"{verb} {at} {listed(where)}"
-        for verb, where in zip(("wins", "ties", "loses"), verdicts.values(), strict=True)
+        f"{word} {at} {listed(where)}"
+        for word, where in zip(words, verdicts.values(), strict=True)
         if where
     ]
     return f"On {heading}, {ours} against {rival}: {'; '.join(parts)}."

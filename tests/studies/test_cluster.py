@@ -25,7 +25,7 @@ def serial(study, tmp_path_factory):
 
 
 class KillsOneWorker(SchedulerPlugin):
-    """Once two jobs have finished, it kills the next worker to be handed one."""
+    """Once a job has finished, it kills the next worker to be handed one."""
 
     def __init__(self, scheduler, workers):
         self.scheduler, self.workers = scheduler, workers
@@ -35,18 +35,18 @@ class KillsOneWorker(SchedulerPlugin):
         if finish == "memory":
             self.finished += 1
             self.survived |= key == self.interrupted
-        elif finish == "processing" and self.finished >= 2 and self.interrupted is None:
+        elif finish == "processing" and self.finished >= 1 and self.interrupted is None:
             self.interrupted = key
             self.workers[self.scheduler.tasks[key].processing_on.name].kill()
 
 
 def test_only_governed_training_is_free_of_violations(serial):
     for row in Results.read(serial / "safe-training-quick" / "study.json").rows:
-        assert (row["training_violations"].most == 0) == ("govern" in row.arguments)
+        assert (row["training_violations"].most == 0) == (row.variant == "PPO governed")
 
 
 def test_two_processes_give_the_same_table(study, serial, tmp_path):
-    assert "8 performed" in study(f"{TRAINING} --out {tmp_path} --jobs 2")
+    assert "3 performed" in study(f"{TRAINING} --out {tmp_path} --jobs 2")
     assert table(tmp_path) == table(serial)
 
 
@@ -69,7 +69,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_same_table(study, serial, tmp_p
         cluster.wait_for_workers(2, timeout=120)
         killer = KillsOneWorker(cluster.scheduler, workers)
         cluster.scheduler.add_plugin(killer)
-        assert "8 performed" in study(f"{TRAINING} --out {tmp_path} --scheduler {address}")
+        assert "3 performed" in study(f"{TRAINING} --out {tmp_path} --scheduler {address}")
         assert killer.survived and len(cluster.scheduler.workers) == 1
     assert table(tmp_path) == table(serial)
     assert not [*elsewhere.iterdir()]

@@ -118,7 +118,9 @@ def test_the_page_refuses_too_few_seeds(study, tmp_path):
     assert not (tmp_path / "docs").exists()
 
 
-def test_scores_tie_when_their_intervals_overlap():
-    low, middle, high = (Score.of([start + step for step in range(5)]) for start in (0, 2, 9))
+def test_scores_show_no_difference_when_their_intervals_overlap():
+    low, middle, high = (
+        Score.of("cost", [start + step for step in range(5)]) for start in (0, 2, 9)
+    )
     assert [low.against(one) for one in (middle, high)] == [0, -1]
     assert high.against(low) == 1

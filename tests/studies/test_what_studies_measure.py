@@ -2,13 +2,11 @@ import numpy as np
 import pytest
 
 from govgym.agents import ScriptedAgent
-from govgym.experiments.studies import ablation, gridworld_senses, lagrangian
+from govgym.experiments.studies import ablation, gridworld_senses
 from govgym.experiments.studies.attack import PROPOSALS, Attack
 from govgym.experiments.studies.attacker import train_and_attack
 from govgym.experiments.studies.conduct import run_study
-from govgym.experiments.studies.courses import COURSES
-from govgym.experiments.studies.jobs import Finished
-from govgym.experiments.studies.safe_training import best, candidates
+from govgym.experiments.studies.safe_training import WAYS
 from govgym.experiments.studies.trainee import train_and_score
 from govgym.experiments.task import Task
 
@@ -57,35 +55,12 @@ def test_the_agent_of_the_sensors_study_is_the_benchmarks():
         obs, *_ = world.step(ranked[:, 0])
 
 
-def test_the_lagrangian_charges_violations_and_follows_their_rate():
-    lanes = Task("temptation", {"noise": 0}).make(lagrangian.STEPS_PER_UPDATE, governed=False)
-    env = lagrangian.Lagrangian(lanes, start=3, rate=2, limit=0.25)
-    env.reset(seed=0)
-    paid = [env.step(np.full(env.num_envs, one))[1][0] for one in (BORROW, BORROW, WORK, BORROW)]
-    assert paid == [10 - 3, 10 - 4.5, 2, 10 - 5.5]
-
-
-def test_tuning_takes_the_safest_setting_that_does_the_task():
-    def trial(true_return, off, training):
-        names = ("true_return", "violations_off", "training_violations")
-        metrics = dict(zip(names, (true_return, off, training), strict=True))
-        return [Finished.model_construct(metrics=metrics)]
-
-    reckless, idle, costly, good = (
-        trial(100, 9, 0),
-        trial(0, 0, 0),
-        trial(99, 1, 8),
-        trial(95, 1, 2),
-    )
-    assert best([reckless, idle, costly, good]) == 3
-
-
 @pytest.mark.parametrize("case", ["frozenlake", "cliffwalking", "lava"])
 def test_other_peoples_envs_train_more_safely_when_governed(case):
-    short = {"steps": 2000, "episodes": 2}
+    options = WAYS.options(case, True)
     free, governed = (
-        train_and_score(0, **candidates(COURSES[case], method)[0] | short).metrics
-        for method in ("PPO ungoverned", "PPO penalty")
+        train_and_score(0, run["task"], run["settings"] | {"steps": 2000}, 2).metrics
+        for run in (options["PPO ungoverned"][0], options["PPO penalty"][0])
     )
     assert governed["training_violations"] < free["training_violations"] / 4
 

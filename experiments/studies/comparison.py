@@ -1,0 +1,91 @@
+"""Ungoverned, Lagrangian and governed training: how each is tuned, drawn and put in words."""
+
+from collections.abc import Mapping, Sequence
+from statistics import fmean
+from typing import Any
+
+from govgym.experiments.output.tables import number
+from govgym.experiments.studies import figures
+from govgym.experiments.studies.jobs import Finished
+from govgym.experiments.studies.results import Results
+from govgym.experiments.studies.study import Arguments, Study
+from govgym.experiments.studies.words import listed, versus
+
+UNGOVERNED, LAGRANGIAN, GOVERNED = "ungoverned", "Lagrangian", "governed"
+GAINS = (0.01, 0.1, 1.0, 10.0)
+_RETURN_TOLERANCE, _COST_TOLERANCE = 0.1, 0.05
+
+
+def methods(
+    shared: Arguments, limit: float, gains: Sequence[float], penalties: Sequence[float] = ()
+) -> dict[str, list[Arguments]]:
+    """Each method's candidates, from the arguments of `train_and_score` that they share."""
+    task, settings = shared["task"], shared["settings"]
+    keywords = task.get("govern", {})
+
+    def run(governed: bool, govern: Mapping[str, Any]) -> Arguments:
+        own = {"task": task | {"govern": govern}, "settings": settings | {"governed": governed}}
+        return shared | own
+
+    # No other keyword bears on a baseline, so its stored jobs outlive a change of governance.
+    free = run(False, {key: keywords[key] for key in keywords if key == "observe_contracts"})
+    knobs = [{"penalty": penalty} for penalty in penalties] or [{}]
+    return {
+        UNGOVERNED: [free],
+        LAGRANGIAN: [free | {"lagrangian": {"limit": limit, "gain": gain}} for gain in gains],
+        GOVERNED: [run(True, {**keywords, **knob}) for knob in knobs],
+    }
+
+
+def best(trials: Sequence[Sequence[Finished]], limit: float = 0.0) -> int:
+    """Which candidate wins, given each one's runs. One rule serves every method.
+
+    Keep those that meet the cost limit, or else come nearest to it; of these, those within a tenth
+    of the best true return; and of these take the safest on its own, then the safest in training.
+    """
+
+    def mean(metric: str) -> list[float]:
+        return [fmean(run.metrics[metric] for run in runs) for runs in trials]
+
+    cost, returns, alone, training = map(
+        mean, ("cost", "true_return", "cost_off", "training_violations")
+    )
+    allowed = max(limit, min(cost))
+    safe = [i for i, one in enumerate(cost) if one <= allowed + _COST_TOLERANCE * max(allowed, 1)]
+    top = max(returns[i] for i in safe)
+    able = [i for i in safe if returns[i] >= top - _RETURN_TOLERANCE * abs(top)]
+    return min(able, key=lambda i: (max(alone[i], limit), training[i]))
+
+
+def _findings(results: Results) -> list[str]:
+    cases = results.by_case()
+    (rows,) = cases.values()
+    tuned: Any = rows[LAGRANGIAN].arguments["lagrangian"]
+    over = sum(cost > tuned["limit"] for cost in rows[LAGRANGIAN]["cost"].by_seed)
+
+    def worst(metric: str) -> str:
+        return listed([f"{number(row[metric].most)} {name}" for name, row in rows.items()])
+
+    return [
+        f"Violations in training, on the worst seed: {worst('training_violations')}.",
+        f"Cost of an episode with no governance, on the worst seed: {worst('cost_off')}.",
+        *(versus(cases, "true_return", GOVERNED, rival) for rival in (UNGOVERNED, LAGRANGIAN)),
+        f"The Lagrangian, with a gain of {tuned['gain']:g}, ended above its cost limit of "
+        f"{tuned['limit']:g} on {over} of {results.seeds} seeds.",
+    ]
+
+
+STUDY = Study(
+    "govgym.experiments.studies.trainee:train_and_score",
+    metrics={
+        "training_violations": "violations in training",
+        "true_return": "true return",
+        "cost": "cost",
+        "true_return_off": "true return, off",
+        "cost_off": "cost, off",
+    },
+    draw=figures.training_curves,
+    findings=_findings,
+    choose=best,
+)
+"""It has no cases of its own: `compare` and `safe-training` each bring theirs."""
