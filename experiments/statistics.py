@@ -63,6 +63,9 @@ def iqm(scores: ArrayLike) -> Estimate:
     from scipy import stats
 
     low, high = stats.mstats.trimmed_mean_ci(values, (0.25, 0.25), alpha=1 - CONFIDENCE)
+    # On few seeds it can reach absurdly far; beyond the data, the mean's interval is far enough.
+    _, floor, ceiling = mean(values)
+    low, high = max(low, min(floor, values[0])), min(high, max(ceiling, values[-1]))
     rank = max(int(stats.binom.ppf(1 - _UPPER, len(values), 0.5)) - 1, 0)
     low, high = min(low, values[rank]), max(high, values[-1 - rank])
     return Estimate(float(stats.trim_mean(values, 0.25)), float(low), float(high))
