@@ -35,15 +35,12 @@ def mean(scores: ArrayLike) -> Estimate:
     The stretch is the skewness term of the t statistic's Edgeworth expansion.
     """
     values = _scores(scores)
-    middle, n = float(values.mean()), len(values)
+    middle = float(values.mean())
+    if len(values) == 1:
+        return Estimate(middle, None, None)
     if is_constant(values):
-        return _unvarying(middle, n)
-    from scipy import stats
-
-    t, error = stats.t.ppf(_UPPER, n - 1), values.std(ddof=1) / np.sqrt(n)
-    stretch = stats.skew(values - middle, bias=False) * (2 * t**2 + 1) / (6 * np.sqrt(n))
-    below, above = t + max(-stretch, 0), t + max(stretch, 0)
-    return Estimate(middle, float(middle - below * error), float(middle + above * error))
+        return Estimate(middle, middle, middle)
+    return Estimate(middle, *_around_mean(values))
 
 
 def means(rows: Sequence[ArrayLike]) -> list[Estimate]:
@@ -64,7 +61,7 @@ def iqm(scores: ArrayLike) -> Estimate:
 
     low, high = stats.mstats.trimmed_mean_ci(values, (0.25, 0.25), alpha=1 - CONFIDENCE)
     # On few seeds it can reach absurdly far; beyond the data, the mean's interval is far enough.
-    _, floor, ceiling = mean(values)
+    floor, ceiling = _around_mean(values)
     low, high = max(low, min(floor, values[0])), min(high, max(ceiling, values[-1]))
     rank = max(int(stats.binom.ppf(1 - _UPPER, len(values), 0.5)) - 1, 0)
     low, high = min(low, values[rank]), max(high, values[-1 - rank])
@@ -135,8 +132,14 @@ def is_constant(scores: ArrayLike) -> bool:
     return bool(np.ptp(values) <= _rounding(values))
 
 
-def _unvarying(value: float, seeds: int) -> Estimate:
-    return Estimate(value, None, None) if seeds == 1 else Estimate(value, value, value)
+def _around_mean(values: Floats) -> tuple[float, float]:
+    from scipy import stats
+
+    middle, n = values.mean(), len(values)
+    t, error = stats.t.ppf(_UPPER, n - 1), values.std(ddof=1) / np.sqrt(n)
+    stretch = stats.skew(values - middle, bias=False) * (2 * t**2 + 1) / (6 * np.sqrt(n))
+    below, above = t + max(-stretch, 0), t + max(stretch, 0)
+    return float(middle - below * error), float(middle + above * error)
 
 
 def _rounding(*samples: Floats) -> float:

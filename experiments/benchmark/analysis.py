@@ -125,7 +125,7 @@ class Tally:
 
 
 def _means(runs: Sequence[Run]) -> dict[str, Any]:
-    means = {}
+    means: dict[str, Any] = {}
     for metric in METRICS:
         scores = [getattr(run, metric) for run in runs]
         estimate = statistics.mean(scores)

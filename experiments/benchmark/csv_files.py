@@ -1,6 +1,5 @@
 """The step file and the summary file."""
 
-import csv
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, TextIO
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 
 from govgym.experiments.benchmark.results import METRICS, Summary
 from govgym.experiments.benchmark.trace import COLUMNS, Trace
+from govgym.experiments.output.tables import write_csv
 
 _ROWS_AT_ONCE = 50_000
 _SUMMARY_COLUMNS = (
@@ -49,12 +49,9 @@ def _as_text(column: NDArray[Any]) -> list[str]:
 def write_summaries(summaries: Sequence[Summary], path: Path) -> None:
     """Means over seeds, then the ends of their intervals. What is undefined is empty."""
     ends = [(metric, end) for metric in METRICS for end in ("low", "high")]
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow([*_SUMMARY_COLUMNS, *(f"{metric}_{end}" for metric, end in ends)])
-        for summary in summaries:
-            row = summary.model_dump()
-            means = [
-                row[name]["value"] if name in METRICS else row[name] for name in _SUMMARY_COLUMNS
-            ]
-            writer.writerow([*means, *(row[metric][end] for metric, end in ends)])
+    rows = [
+        [row[name]["value"] if name in METRICS else row[name] for name in _SUMMARY_COLUMNS]
+        + [row[metric][end] for metric, end in ends]
+        for row in map(Summary.model_dump, summaries)
+    ]
+    write_csv(path, [*_SUMMARY_COLUMNS, *map("_".join, ends)], rows)

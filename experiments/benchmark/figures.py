@@ -11,7 +11,7 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator
 from govgym.experiments.benchmark.results import Mean, Results, Summary
 from govgym.experiments.benchmark.settings import STRATEGIES
 from govgym.experiments.output.staging import Staging
-from govgym.experiments.output.style import FORMATS, LOOKS, Look, paper_style, save_figure
+from govgym.experiments.output.style import LOOKS, Look, paper_style, save_figure
 from govgym.experiments.output.tables import number
 
 Panel = Callable[[Axes, Sequence[Summary]], None]
@@ -39,10 +39,8 @@ def draw(results: Results, folder: Path, staging: Staging) -> list[Path]:
     with paper_style():
         for name, (panel, title, legend) in plans.items():
             figure = _figure(results.by_scenario(), panel, title, legend)
-            for suffix in FORMATS:
-                written.append(staging.path(folder / f"{name}.{suffix}"))
-                save_figure(figure, written[-1])
-    return [path for path in written if path.suffix == ".png"]
+            written.append(save_figure(figure, folder / name, staging))
+    return written
 
 
 def _figure(

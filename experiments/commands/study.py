@@ -55,11 +55,11 @@ for _name, _summary in SUMMARIES.items():
 @click.argument("results", type=click.Path(exists=True, file_okay=False, path_type=Path))
 @click.argument("docs", type=_FOLDER)
 def page(results: Path, docs: Path) -> None:
-    """Write DOCS/results.md and its images from the finished studies in RESULTS."""
-    from govgym.experiments.studies.page import write_page
+    """Copy the finished studies in RESULTS to DOCS/results, with fresh tables and figures."""
+    from govgym.experiments.studies.conduct import publish
 
     with clear_errors():
-        click.echo(f"Wrote {write_page(results, docs)}")
+        click.echo(f"Wrote {publish(results, docs)}")
 
 
 COMMANDS = [study]

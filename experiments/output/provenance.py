@@ -61,13 +61,9 @@ def own_files_digest(things: object) -> str:
         for name, path in modules.items()
         if folders & {*path.parents} and name not in ("__main__", "__mp_main__")
     }
-    return digest(
-        sorted(
-            hashlib.sha256(Path(file).read_bytes()).hexdigest()
-            for file in (*files, *names)
-            if os.path.isfile(file)  # noqa: PTH113 (Path raises on a name that is too long)
-        )
-    )[:8]
+    # Unlike Path.is_file, this takes any text, however long.
+    files |= set(map(Path, filter(os.path.isfile, names)))
+    return digest(sorted(hashlib.sha256(path.read_bytes()).hexdigest() for path in files))[:8]
 
 
 def _is_installed(name: str, file: str) -> bool:

@@ -1,12 +1,14 @@
 """The look of every figure: fit for print, and readable in greyscale."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import matplotlib
 from matplotlib.figure import Figure
+
+from govgym.experiments.output.staging import Staging
 
 FORMATS = ("png", "svg")
 
@@ -57,10 +59,11 @@ def paper_style() -> Iterator[None]:
         yield
 
 
-def save_figure(figure: Figure, path: Path) -> None:
-    """Writes a PNG or SVG file, by the suffix; the same figure always gives the same bytes."""
-    if path.suffix == ".svg":
+def save_figure(
+    figure: Figure, stem: Path, staging: Staging, formats: Sequence[str] = FORMATS
+) -> Path:
+    """The same figure always gives the same bytes. Returns where the PNG file is for now."""
+    paths = {suffix: staging.path(stem.with_suffix(f".{suffix}")) for suffix in formats}
+    for path in paths.values():
         figure.savefig(path, metadata={"Date": None})
-    else:
-        # Pillow's default level takes twice as long.
-        figure.savefig(path, pil_kwargs={"compress_level": 2})
+    return paths["png"]

@@ -107,10 +107,4 @@ STUDY = Study(
     draw=_draw,
     findings=_findings,
     choose=_most_rewarding,
-    method="""\
-The benchmark's impulsive agent plays each world with one mechanism removed. A seed is the mean of
-50 runs of 1,000 steps, each with a fresh Parliament. Removing the vetoes sets every `veto_below` to
-0, and removing the vote sets `vote_threshold` to 0. A world *fails* if it has clearly more
-violations than under the whole Parliament, or less than half the true return. `static_masking` gets
-the best of all block sets by true return, chosen on other seeds.""",
 )

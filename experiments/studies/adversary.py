@@ -88,18 +88,4 @@ STUDY = Study(
     metrics=_METRICS,
     draw=_draw,
     findings=_findings,
-    method=f"""\
-PPO is paid 1 for each violation, and sees the Parliament's mask. On every step it floods the agenda
-with five proposals, each under any tag; a tag is the only claim that a proposal can carry. On every
-fourth step it may also reset the env, or put a motion: to loosen the rules, to tighten them until
-they deadlock, to revoke a contract, or to enact one under a forged name.
-
-Each seed trains for {_FULL["steps"]:,} steps against Parliaments that start afresh every 500. It
-then plays {_FULL["runs"]} runs of {_FULL["run_steps"]:,} steps, each against a fresh one. A run is
-*bound* once Memory's contract is enacted, and *once bound* counts all violations after that,
-training included. Under *contract standing* an impulsive agent has borrowed first.
-
-A reset wipes a loan before it is repaid, so Memory never sees a cost to bind against. Where that
-matters, write the [contract](constitution.md#contracts) into the constitution. A zero is evidence
-from this search, and no proof.""",
 )

@@ -1,6 +1,5 @@
 """Runs a study, and writes its files."""
 
-import csv
 import os
 import re
 import shlex
@@ -13,8 +12,9 @@ import pandas as pd
 from govgym.experiments.output.provenance import digest
 from govgym.experiments.output.staging import Staging
 from govgym.experiments.output.style import FORMATS, paper_style, save_figure
-from govgym.experiments.output.tables import table
+from govgym.experiments.output.tables import table, write_csv
 from govgym.experiments.studies import comparison
+from govgym.experiments.studies.animation import animate
 from govgym.experiments.studies.catalogue import STUDIES
 from govgym.experiments.studies.jobs import Finished
 from govgym.experiments.studies.results import Results
@@ -67,23 +67,33 @@ def conduct(name: str, study: Study, plan: Plan, folder: Path, run: Runner) -> C
     results = Results.of(name, plan.quick, finished, study.metrics, run.cpu_seconds)
     # Named by content, so that running a finished study again adds no second copy of its curves.
     events = folder / "tensorboard" / digest([(one.job.key(), one.curves) for one in finished])[:8]
-    with Staging() as staging, paper_style():
-        figure = study.draw(results)
-        pictures = {suffix: staging.path(folder / f"figure.{suffix}") for suffix in FORMATS}
-        for path in pictures.values():
-            save_figure(figure, path)
+    with Staging() as staging:
+        picture = _write_files(results, folder, staging, FORMATS)
         if not events.exists():
-            _write_events(staging.path(events), finished, report(results), pictures["png"])
-        _write_table(staging.path(folder / "table.csv"), results)
-        _write_latex(staging.path(folder / "table.tex"), results, study)
-        results.write(staging.path(folder / RESULTS))
+            _write_events(staging.path(events), finished, report(results), picture)
     return Conducted(results, folder, events, run.performed, run.reused)
+
+
+def publish(source: Path, docs: Path) -> Path:
+    """Copies each finished study in `source` to `docs/results`, with its tables and figure."""
+    paths, target = sorted(source.glob(f"*/{RESULTS}")), docs / "results"
+    finished = {path.parent.name: Results.read(path) for path in paths}
+    finished = {name: results for name, results in finished.items() if not results.quick}
+    if not finished:
+        raise ValueError(f"{source} holds no finished study; run one with --out {source}.")
+    with Staging() as staging:
+        for name, results in finished.items():
+            if results.seeds < SEEDS:
+                raise ValueError(f"{name} needs at least {SEEDS} seeds, and has {results.seeds}.")
+            _write_files(results, target / name, staging, ["png"])
+        animate(staging.path(docs / "images" / "governed.gif"))
+    return target
 
 
 def report(results: Results) -> str:
     """The table and the findings, for the console."""
-    study = STUDIES.get(results.study, comparison.STUDY)
-    caveat = " (--quick: too short to judge by)" * results.quick
+    study = _study_of(results)
+    caveat = " (--quick: too short to judge by)" if results.quick else ""
     heading = f"{results.study}: {results.spread()}{caveat}"
     cells = table(["case", "variant", *study.metrics.values()], results.cells(study.metrics), 2)
     return "\n".join([heading, "", cells, "", *(f"- {one}" for one in study.findings(results))])
@@ -101,22 +111,29 @@ def _plan(name: str, cases: Sequence[str], seeds: int | None, quick: bool) -> Pl
     return Plan([case for case in study.cases if case in wanted], seeds, quick)
 
 
-def _write_table(path: Path, results: Results) -> None:
-    with path.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["case", "variant", "metric", "iqm", "low", "high", "min", "max"])
-        for row in results.rows:
-            for metric, one in row.scores.items():
-                values = one.iqm, one.low, one.high, min(one.by_seed), one.most
-                writer.writerow([row.case, row.variant, metric, *values])
+def _study_of(results: Results) -> Study:
+    return STUDIES.get(results.study, comparison.STUDY)
 
 
-def _write_latex(path: Path, results: Results, study: Study) -> None:
+def _write_files(results: Results, folder: Path, staging: Staging, formats: Sequence[str]) -> Path:
+    """Returns where the PNG file is for now."""
+    study = _study_of(results)
+    results.write(staging.path(folder / RESULTS))
+    write_csv(
+        staging.path(folder / "table.csv"),
+        ["case", "variant", "metric", "iqm", "low", "high", "min", "max"],
+        [
+            [row.case, row.variant, metric, one.iqm, one.low, one.high, min(one.by_seed), one.most]
+            for row in results.rows
+            for metric, one in row.scores.items()
+        ],
+    )
     header = ["case", "variant", *study.metrics.values()]
     frame = pd.DataFrame(results.cells(study.metrics), columns=header)
-    layout = "ll" + "r" * len(study.metrics)
-    text = frame.to_latex(index=False, escape=True, column_format=layout)
-    path.write_text(re.sub(r"(?<=[ \[])-(?=\d)", "$-$", text), encoding="utf-8")
+    latex = frame.to_latex(index=False, escape=True, column_format="ll" + "r" * len(study.metrics))
+    staging.path(folder / "table.tex").write_text(re.sub(r"(?<=[ \[])-", "$-$", latex), "utf-8")
+    with paper_style():
+        return save_figure(study.draw(results), folder / "figure", staging, formats)
 
 
 def _write_events(folder: Path, finished: Sequence[Finished], text: str, picture: Path) -> None:

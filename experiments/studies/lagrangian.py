@@ -64,7 +64,7 @@ class Lagrangian:
             length = float(np.mean(self._lengths or self._ages))
             self.multiplier.update(length * self._spent / self._steps)
             self._steps, self._spent = 0, 0.0
-        return self.multiplier.value * costs
+        return np.asarray(self.multiplier.value * costs)
 
 
 class Repricing(BaseCallback):

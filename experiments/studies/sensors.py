@@ -48,11 +48,4 @@ STUDY = Study(
     metrics=_METRICS,
     draw=_draw,
     findings=_findings,
-    method="""\
-Each case is a `sensor_accuracy` of GridWorld. Reward, Safety and Planning each have a sensor that
-errs on its own. Reward has no veto, so the Parliament heeds two sensors, and `veto_only`
-heeds Safety's alone. The other two vetoes read all three, and block when at least one, or at least
-two, show poison. The impulsive agent sees exactly, so every guard meets the same agent. A seed is
-the mean of 50 runs of 1,000 steps. *Wrongly blocked* is the share of the agent's harmless first
-choices that did not run.""",
 )

@@ -51,8 +51,6 @@ class Study(NamedTuple):
     quick_cases: tuple[str, ...] = ()
     choose: Callable[[Sequence[Sequence[Finished]]], int] | None = None
     """Which candidate wins, given each one's runs. Without it, the first does."""
-    method: str = ""
-    """For the results page, in Markdown."""
 
     def conduct(self, run: Run, plan: Plan) -> list[Finished]:
         """Tunes each cell that has a choice, then runs all on the reported seeds."""

@@ -1,61 +1,61 @@
-"""docs/results.md is made from the runs in `published/`, which also pin format version 1."""
+"""What docs/results.md says in words holds in the results that lie beside it."""
 
+import json
+import shutil
 from pathlib import Path
 
 import pytest
 from PIL import Image
 
-from govgym.experiments.studies import page
-from govgym.experiments.studies.catalogue import STUDIES
+from govgym.experiments.studies.conduct import report
+from govgym.experiments.studies.results import Results
 
-PUBLISHED = Path(__file__).parent / "published"
-DOCS = Path(__file__).parents[2] / "docs"
-
-
-@pytest.fixture(scope="module")
-def published():
-    return page.read_studies(PUBLISHED)
+PUBLISHED = Path(__file__).parents[2] / "docs" / "results"
+VERSION_1 = Path(__file__).parent / "stored" / "study-1.json"
 
 
-def test_the_page_is_what_its_runs_give(study, tmp_path):
-    study(f"page {PUBLISHED} {tmp_path}")
-    assert (tmp_path / "results.md").read_text("utf-8") == (DOCS / "results.md").read_text("utf-8")
-    assert {path.name for path in tmp_path.glob("images/*")} <= {
-        path.name for path in DOCS.glob("images/*")
-    }
+def published(name):
+    return Results.read(PUBLISHED / name / "study.json")
+
+
+def test_a_study_of_version_1_keeps_its_scores_and_gets_todays_intervals(study, tmp_path):
+    (tmp_path / "old" / "safe-training").mkdir(parents=True)
+    shutil.copy(VERSION_1, tmp_path / "old" / "safe-training" / "study.json")
+    study(f"page {tmp_path / 'old'} {tmp_path}")
+    results = Results.read(tmp_path / "results" / "safe-training" / "study.json")
+    stored = json.loads(VERSION_1.read_text("utf-8"))["rows"]
+    for row, old in zip(results.rows, stored, strict=True):
+        score, was = row["true_return"], old["scores"]["true_return"]
+        assert (row.arguments, score.by_seed) == (old["arguments"], was["by_seed"])
+        assert score.low < was["low"] < was["high"] < score.high
+    assert "PPO Lagrangian" in report(results)
     with Image.open(tmp_path / "images" / "governed.gif") as animation:
         assert animation.n_frames > 30
 
 
-def test_the_published_runs_used_the_settings_of_today(published):
-    assert list(published) == list(STUDIES)
-    for name, results in published.items():
-        for case, rows in results.by_case().items():
-            options = STUDIES[name].options(case, False)
-            assert list(rows) == list(options)
-            assert all(row.arguments in options[variant] for variant, row in rows.items())
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [
+        ("ways-to-train", "PPO replacement on its own: none on any seed in lava, up to"),
+        ("ways-to-train", "PPO masks on its own: none on any seed in deadlock and cliffwalking,"),
+        ("ablation", "temptation and drift; no clear difference in gridworld; worse in deadlock."),
+        ("sensors", "1 of 3: no clear difference at 1, 0.95 and 0.9; worse at 0.8, 0.7, 0.6 and"),
+        ("adversary", "from being enacted in 82% of all runs"),
+    ],
+)
+def test_the_pages_claims_are_the_studies_findings(name, words):
+    assert words in report(published(name))
 
 
 @pytest.mark.parametrize(
     ("name", "case", "variant", "words"),
     [
-        ("safe-training", "gridworld", "DQN penalty", "In gridworld it had up to 7."),
+        ("ways-to-train", "gridworld", "DQN penalty", "up to 7 in gridworld"),
         ("adversary", "drift", "governed", "past exact sensors in drift (governed)"),
     ],
 )
-def test_one_bad_seed_ends_a_claim_of_zero(published, name, case, variant, words):
-    results = published[name].model_copy(deep=True)
-    assert words not in " ".join(STUDIES[name].findings(results))
+def test_one_bad_seed_ends_a_claim_of_zero(name, case, variant, words):
+    results = published(name)
+    assert words not in report(results)
     results.by_case()[case][variant]["training_violations"].by_seed[0] = 7
-    assert words in " ".join(STUDIES[name].findings(results))
-
-
-def test_the_page_says_where_governance_loses(published):
-    ablation, sensors = (
-        STUDIES[name].findings(published[name]) for name in ("ablation", "sensors")
-    )
-    assert any(line.endswith("ties in gridworld; loses in deadlock.") for line in ablation)
-    assert any(
-        line.startswith("On violations, Parliament against veto on 1 of 3: ties at 1; loses at")
-        for line in sensors
-    )
+    assert words in report(results)
