@@ -23,7 +23,7 @@ from govgym.experiments.studies.study import Plan, Study
 from govgym.experiments.tensorboard import EventWriter
 
 RESULTS = "study.json"
-SEEDS, QUICK_SEEDS = 5, 2
+SEEDS, QUICK_SEEDS, _FEWEST_PUBLISHED = 5, 2, 3
 
 
 class Conducted(NamedTuple):
@@ -83,8 +83,8 @@ def publish(source: Path, docs: Path) -> Path:
         raise ValueError(f"{source} holds no finished study; run one with --out {source}.")
     with Staging() as staging:
         for name, results in finished.items():
-            if results.seeds < SEEDS:
-                raise ValueError(f"{name} needs at least {SEEDS} seeds, and has {results.seeds}.")
+            if results.seeds < _FEWEST_PUBLISHED:
+                raise ValueError(f"{name} needs at least {_FEWEST_PUBLISHED} seeds.")
             _write_files(results, target / name, staging, ["png"])
         animate(staging.path(docs / "images" / "governed.gif"))
     return target

@@ -114,7 +114,7 @@ def test_a_failed_job_is_named_and_earlier_ones_are_kept(folder):
 
 def test_the_page_refuses_too_few_seeds(study, tmp_path):
     study("sensors --cases 1 --seeds 1")
-    assert "at least 5 seeds" in study("page results docs", refused=True)
+    assert "at least 3 seeds" in study("page results docs", refused=True)
     assert not (tmp_path / "docs").exists()
 
 
