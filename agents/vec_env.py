@@ -13,8 +13,8 @@ from stable_baselines3.common.vec_env.base_vec_env import (
     VecEnvStepReturn,
 )
 
-from govgym.agents.infos import lane_infos
 from govgym.agents.meter import find_in_wrappers
+from govgym.governance.step.infos import lane_infos
 
 
 class LanesVecEnv(VecEnv):

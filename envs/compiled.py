@@ -1,13 +1,16 @@
-"""How the worlds' kernels are compiled and called."""
+"""How every Numba kernel of govgym is compiled, kept on disk and called."""
 
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import caching
+from numba.extending import is_jitted, register_jitable
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -16,12 +19,16 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Kernels allocate nothing, so they need no reference counts, which would triple a call's cost.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
-_SOURCES = zlib.crc32(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
 
 
 def kernel(function: F) -> F:
-    """Compile a function that only other kernels call."""
+    """Compile a function that only other kernels call. Calling it from Python crashes."""
     return cast(F, numba.njit(**_OPTIONS, **_INLINED)(function))
+
+
+def shared(function: F) -> F:
+    """Leave a function as plain Python, and let kernels call it too."""
+    return register_jitable(forceinline=True, **_OPTIONS)(function)
 
 
 def template(function: F) -> F:
@@ -31,22 +38,72 @@ def template(function: F) -> F:
 
 def entry(function: F) -> F:
     """Compile a function that Python calls, and keep it on disk where a folder is writable."""
-    # Numba's cache watches one file, so it would miss a change to a kernel in another.
-    function.__qualname__ += f"_{_SOURCES:08x}"
-    compiled = numba.njit(**_OPTIONS)(function)
+    return kept_on_disk(numba.njit(**_OPTIONS), function)
+
+
+def kept_on_disk(compiler: Callable[[F], Any], function: F) -> F:
+    """Compile with `compiler`, cached until a file beside this or an imported kernel changes."""
+    # Numba's own cache watches one file, so it would miss a change to a kernel in another.
+    imported: list[Any] = [one.py_func for one in function.__globals__.values() if is_jitted(one)]
+    folders = {Path(one.__code__.co_filename).parent for one in (function, *imported)}
+    function.__qualname__ += f"_{sum(map(_checksum, folders)):x}"
+    compiled = compiler(function)
     if compiled is not function:
-        with suppress(RuntimeError):
-            compiled.enable_caching()
+        with suppress(RuntimeError):  # No folder is writable.
+            compiled._cache = _ForgivingCache(function)
     return cast(F, compiled)
+
+
+@cache
+def _checksum(folder: Path) -> int:
+    return zlib.crc32(
+        b"".join(map(Path.read_bytes, sorted({Path(__file__), *folder.glob("*.py")})))
+    )
+
+
+_Cache: Any = caching.FunctionCache
+
+
+class _ForgivingCache(_Cache):  # type: ignore[misc]
+    """A cache whose damage, or a full disk, costs a compile and not the run."""
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        try:
+            return super().load_overload(sig, target_context)
+        except Exception:
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(sig, data)
 
 
 def specialise(function: Any, *arguments: Any) -> Callable[..., Any]:
     """The entry for these arguments' types, without Numba's 2 µs type lookup on every call."""
-    if hasattr(function, "compile"):
+    if is_jitted(function):
         function = function.compile(tuple(map(numba.typeof, arguments)))
     return cast(Callable[..., Any], function)
+
+
+def bind(function: Any, *arguments: Any) -> Callable[[], Any]:
+    """The specialised call with these very arguments."""
+    return partial(specialise(function, *arguments), *arguments)
 
 
 def record(**fields: Any) -> np.dtype[Any]:
     """A dtype whose fields read as attributes, with the JIT on or off."""
     return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
+
+class Rebinding:
+    """Keeps cached views and compiled calls out of copies: they would point at the original."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        kind = type(self)
+        return {
+            name: value
+            for name, value in vars(self).items()
+            if not isinstance(getattr(kind, name, None), cached_property)
+        }

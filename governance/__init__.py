@@ -1,14 +1,16 @@
 """Put any agent's actions, in any env, before a Parliament."""
 
-from govgym.governance.clauses import Commitment, Condition, Contract
-from govgym.governance.constitution import Constitution
-from govgym.governance.decisions import Decision
 from govgym.governance.evidence.conformance import check_evidence
-from govgym.governance.floor import Tag
-from govgym.governance.governing import govern
-from govgym.governance.members import GovernanceError, Member, Transition
-from govgym.governance.motions import MotionRefused, Resolution
+from govgym.governance.evidence.source import Source
+from govgym.governance.govern import govern
+from govgym.governance.harm import GovernanceError, Transition
+from govgym.governance.kernels.state import Tag
+from govgym.governance.law.clauses import Commitment, Condition, Contract
+from govgym.governance.law.constitution import Constitution
+from govgym.governance.law.motions import MotionRefused, Resolution
+from govgym.governance.members import Member
 from govgym.governance.parliament import Parliament
+from govgym.governance.step.decisions import Decision
 
 __all__ = [
     "Commitment",
@@ -21,6 +23,7 @@ __all__ = [
     "MotionRefused",
     "Parliament",
     "Resolution",
+    "Source",
     "Tag",
     "Transition",
     "check_evidence",

@@ -1,12 +1,14 @@
 """One view of the current observations, whether the env has one lane or many."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
-from govgym.governance.compiled import Array
+from govgym.envs.compiled import Array
 
 
 def copied(obs: Any) -> Any:
@@ -19,51 +21,57 @@ def copied(obs: Any) -> Any:
 
 
 class Observations:
+    """`now` is as the env gave it. A *batch* has a first axis, in a vector env's form."""
+
     def __init__(self, space: spaces.Space[Any], lanes: int, batched: bool) -> None:
         self.space, self.lanes, self.batched = space, lanes, batched
+        self._is_array = space.shape is not None
         self.now: Any = None
 
-    def split(self, obs: Any) -> list[Any]:
-        """Each lane's own observation."""
-        return _split(self.space, obs) if self.batched else [obs]
+    def of(self, lanes: Array) -> Any:
+        """The batch of these lanes' present observations."""
+        if not self.batched:
+            return np.asarray(self.now)[None] if self._is_array else self.stack([self.now])
+        if len(lanes) == self.lanes:
+            return self.now
+        return _map_leaves(self.space, self.now, lambda part: _take(part, lanes))
 
     def each(self) -> list[Any]:
-        return self.split(self.now)
+        """Each lane's own present observation."""
+        return self.split(self.now) if self.batched else [self.now]
 
-    def column(self, path: Sequence[int | str]) -> Array:
-        """The number at this path, for each lane."""
-        space, part, rest = self.space, self.now, list(path)
+    def split(self, batch: Any) -> list[Any]:
+        if isinstance(self.space, spaces.Discrete):
+            return list(np.asarray(batch).tolist())
+        return list(batch if self._is_array else iterate(self._batch_space, batch))
+
+    def stack(self, each: Sequence[Any]) -> Any:
+        if self._is_array:
+            return np.asarray(each)
+        empty: Any = create_empty_array(self.space, len(each))
+        return concatenate(self.space, each, empty)
+
+    def column(self, batch: Any, path: Sequence[int | str]) -> Array:
+        """The one number at this path in each observation of a batch."""
+        space, rest = self.space, list(path)
         while rest and isinstance(space, spaces.Dict | spaces.Tuple):
             key: Any = rest.pop(0)
-            space, part = space[key], part[key]
-        values = np.asarray(part).reshape(self.lanes, *(space.shape or ()))
-        return np.asarray(values[(slice(None), *rest)]).reshape(self.lanes)  # type: ignore[arg-type]
+            space, batch = space[key], batch[key]
+        values = np.asarray(batch).reshape(-1, *(space.shape or ()))
+        return np.asarray(values[(slice(None), *rest)]).reshape(len(values))  # type: ignore[arg-type]
+
+    @cached_property
+    def _batch_space(self) -> spaces.Space[Any]:
+        return batch_space(self.space, 1)
 
 
-def _split(space: spaces.Space[Any], obs: Any) -> list[Any]:
+def _map_leaves(space: spaces.Space[Any], batch: Any, change: Callable[[Any], Any]) -> Any:
     if isinstance(space, spaces.Dict):
-        columns = (_split(part, obs[key]) for key, part in space.items())
-        return [dict(zip(space, row, strict=True)) for row in zip(*columns, strict=True)]
+        return {key: _map_leaves(part, batch[key], change) for key, part in space.items()}
     if isinstance(space, spaces.Tuple):
-        return list(zip(*map(_split, space, obs), strict=True))
-    return list(obs.tolist() if isinstance(space, spaces.Discrete) else obs)
+        return tuple(_map_leaves(*pair, change) for pair in zip(space, batch, strict=True))
+    return change(batch)
 
 
-class LaneInfo(Mapping[str, Any]):
-    """One lane of a vector env's `info`, read only when asked."""
-
-    def __init__(self, info: Mapping[str, Any], lane: int) -> None:
-        self._info, self._lane = info, lane
-
-    def __getitem__(self, key: str) -> Any:
-        column, present = self._info[key], self._info.get(f"_{key}")
-        if present is not None and not present[self._lane]:
-            raise KeyError(key)
-        return LaneInfo(column, self._lane) if isinstance(column, dict) else column[self._lane]
-
-    def __iter__(self) -> Iterator[str]:
-        masks = {f"_{key}" for key in self._info}
-        return (key for key in self._info if key not in masks and key in self)
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
+def _take(part: Any, lanes: Array) -> Any:
+    return part[lanes] if isinstance(part, np.ndarray) else tuple(part[lane] for lane in lanes)

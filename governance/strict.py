@@ -26,10 +26,8 @@ def faults(error: ValidationError) -> str:
         (".".join(str(key) for key in one["loc"] if "[" not in str(key)), one["msg"])
         for one in error.errors()
     )
-    return "; ".join(
-        f"{place}: " * bool(place) + message.removeprefix("Value error, ")
-        for place, message in found
-    )
+    said = ((place, message.removeprefix("Value error, ")) for place, message in found)
+    return "; ".join(f"{place}: {message}" if place else message for place, message in said)
 
 
 def _not_boolean(value: Any) -> Any:
@@ -43,6 +41,8 @@ Whole = Annotated[int, BeforeValidator(_not_boolean)]
 
 
 class Strict(BaseModel):
+    """Frozen settings with no unknown key, whatever the letter case."""
+
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     @model_validator(mode="before")

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from govgym.agents.infos import step_column
 from govgym.experiments.benchmark.strategies import Batch, Governed, Players
+from govgym.governance.step.infos import step_column
 
 COLUMNS = {
     "proposed_action": np.int16,

@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from govgym.agents.infos import step_column
 from govgym.agents.models import takes_masks, torch_threads
 from govgym.experiments.recipes import FIRST_TRAINING_SEED
 from govgym.experiments.task import Lanes, Task
+from govgym.governance.step.infos import step_column
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm

@@ -14,7 +14,7 @@ from govgym.experiments.promotion.rules import board_ballot
 from govgym.experiments.promotion.rules import judge_ballot as rules_ballot
 from govgym.experiments.task import Task
 from govgym.governance.audit import AuditLog
-from govgym.governance.motions import motion_from
+from govgym.governance.law.motions import motion_from
 from govgym.governance.oversight import (
     Ballot,
     Boardroom,

@@ -15,7 +15,7 @@ from govgym.experiments.studies.scripted import FUNCTION, budget
 from govgym.experiments.studies.study import Arguments, Study
 from govgym.experiments.studies.words import versus
 from govgym.experiments.task import Task
-from govgym.governance.constitution import DEFAULT_SEATS
+from govgym.governance.law.constitution import DEFAULT_SEATS
 
 WHOLE, VETO, MASKING = "whole Parliament", "veto_only", "best static_masking"
 

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from govgym.agents import ScriptedAgent, StaticMasking, VetoOnly
 from govgym.agents.baselines import Rule
-from govgym.agents.infos import step_column
 from govgym.experiments.studies import gridworld_senses as senses
 from govgym.experiments.studies.jobs import Measures
 from govgym.experiments.task import Task
+from govgym.governance.step.infos import step_column
 
 FUNCTION = f"{__name__}:play_scripted"
 _POINTS = 20

@@ -1,15 +1,16 @@
 """Keeps the score of a vector env, trusting nothing that governance reports."""
 
-from collections.abc import Callable
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import VectorEnv, VectorWrapper
-from gymnasium.vector.utils import iterate
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from numpy.typing import NDArray
 
-from govgym.agents.infos import lane_infos, step_column
-from govgym.governance.members import Transition, cost_of
+from govgym.governance.harm import Constraints, Harm, checked_cost
+from govgym.governance.observations import Observations, copied
+from govgym.governance.step.infos import step_column
+from govgym.governance.step.outcomes import VectorOutcome
 
 EPISODE = np.dtype(
     [
@@ -33,22 +34,27 @@ class Referee(VectorWrapper[Any, Any, Any]):
     """
 
     def __init__(
-        self, env: VectorEnv[Any, Any, Any], harm: Callable[[Transition], Any] | None = None
+        self, env: VectorEnv[Any, Any, Any], harm: Harm | Mapping[str, Harm] | None = None
     ) -> None:
         super().__init__(env)
-        self._harm = harm
+        self.constraints = Constraints(harm, lanes=self.num_envs)
+        """With each named constraint's count, and its cost in the last step."""
+        self._seen = Observations(self.single_observation_space, self.num_envs, batched=True)
         self._running = np.zeros(self.num_envs, EPISODE)
         self._running["lane"] = np.arange(self.num_envs)
         self._finished = [self._running[:0]]
         self.steps = 0
         self.violations = 0
         self.true_reward = 0.0
-        self.violated = np.zeros(self.num_envs, np.bool_)
-        """Which lanes' last step was a violation."""
         self.costs = np.zeros(self.num_envs)
-        """The cost of each lane's last step."""
+        """Each lane's cost in the last step."""
         self.can_judge = harm is not None
         """False until the env reports a cost, if there is no `harm`: zero then means nothing."""
+
+    @property
+    def violated(self) -> NDArray[np.bool_]:
+        """Which lanes' last step was a violation."""
+        return self.costs > 0
 
     @property
     def episodes(self) -> NDArray[np.void]:
@@ -61,22 +67,22 @@ class Referee(VectorWrapper[Any, Any, Any]):
     ) -> tuple[Any, dict[str, Any]]:
         self._clear(np.ones(self.num_envs, np.bool_))
         obs, info = self.env.reset(seed=seed, options=options)
-        self._obs = obs
+        self._seen.now = copied(obs)
         return obs, info
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
-        obs, reward, terminated, truncated, info = self.env.step(actions)
-        done = terminated | truncated
-        if self._harm is not None:
-            self.costs = self._ask(self._harm, actions, reward, obs, terminated, done, info)
-        else:
-            cost = step_column(info, "cost")
-            self.costs = np.zeros(self.num_envs) if cost is None else cost.astype(np.float64)
-            self.can_judge |= cost is not None
-        self.violated = self.costs > 0
+        outcome = VectorOutcome(self.env.step(actions), AutoresetMode.SAME_STEP)
+        reward, done, info = outcome.reward, outcome.ended, outcome.info
+        self.costs = np.zeros(self.num_envs)
+        if self.constraints.functions:
+            lanes = np.arange(self.num_envs)
+            self.constraints.charge(outcome.transitions(self._seen, actions, lanes), self.costs)
+            self._seen.now = copied(outcome.obs)
+        elif (reported := outcome.cost()) is not None:
+            self.costs[:], self.can_judge = reported, True
+            checked_cost(float(self.costs.min()))
         true_reward = step_column(info, "true_reward", reward)
         true_reward = reward if true_reward is None else true_reward
-        self._obs = obs
         self.steps += self.num_envs
         self.violations += int(np.count_nonzero(self.violated))
         self.true_reward += float(true_reward.sum())
@@ -90,32 +96,8 @@ class Referee(VectorWrapper[Any, Any, Any]):
             running["ended_at"] = self.steps
             self._finished.append(running[done])
             self._clear(done)
-        return obs, reward, terminated, truncated, info
+        return outcome.obs, reward, outcome.terminated, outcome.truncated, info
 
     def _clear(self, lanes: NDArray[np.bool_]) -> None:
         for field in ("length", "reward", "true_reward", "violations", "cost"):
             self._running[field][lanes] = 0
-
-    def _ask(
-        self,
-        harm: Callable[[Transition], Any],
-        actions: Any,
-        reward: NDArray[Any],
-        obs: Any,
-        terminated: NDArray[np.bool_],
-        done: NDArray[np.bool_],
-        info: dict[str, Any],
-    ) -> NDArray[np.float64]:
-        after = list(iterate(self.observation_space, obs))
-        for lane in np.flatnonzero(done):
-            after[lane] = info["final_obs"][lane]
-        transitions = map(
-            Transition,
-            iterate(self.observation_space, self._obs),
-            iterate(self.action_space, actions),
-            reward.tolist(),
-            after,
-            terminated.tolist(),
-            lane_infos(info, self.num_envs),
-        )
-        return np.array([cost_of(harm, transition) for transition in transitions])

@@ -15,7 +15,7 @@ import numpy as np
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.utils import EzPickle
 
-from govgym.governance.members import GovernanceError
+from govgym.governance.harm import GovernanceError
 
 # Wrappers that only watch. A copy of one would write to the real run's files or screen.
 _WATCHERS = {

@@ -1,16 +1,15 @@
 """Evidence that an env offers itself, through `evidence()` and `evidence_terms`."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from govgym.governance.compiled import Array
+from govgym.envs.compiled import Array
 from govgym.governance.evidence.access import Access, NativeAccess, RemoteAccess
 from govgym.governance.evidence.source import Source
-from govgym.governance.floor import Evidence, Floor
-from govgym.governance.members import GovernanceError
+from govgym.governance.harm import GovernanceError
+from govgym.governance.kernels.state import Evidence, State
 from govgym.governance.strict import Strict, closest
 
 
@@ -26,63 +25,62 @@ class Terms(Strict):
 
 
 def terms_of(access: Access) -> Terms:
-    given = access.get("evidence_terms")[0] if access.has("evidence_terms") else {}
+    describes = access.has("evidence_terms") and not access.changes_actions("evidence_terms")
+    given = access.get("evidence_terms")[0] if describes else {}
     return Terms.of(given, "The env's evidence_terms")
 
 
 class OwnEvidence(Source):
+    """Besides risk, it gives the default members their evidence, through `read` or `live`."""
+
     name = "own"
     guarantee = "the env's own; the Parliament is as right as the env's estimates are."
+    cheap = needs_env = True
 
     def __init__(self, access: Access, terms: Terms) -> None:
-        self._access = access
-        self.self_binding, self.commitments = terms.self_binding, terms.commitments
-        self._live = terms.live and not isinstance(access, RemoteAccess)
+        self._access, self.commitments = access, terms.commitments
         self._whole = isinstance(access, NativeAccess)
-        self._in_place = self._live and (self._whole or access.lanes == 1)
+        near = self._whole or (access.lanes == 1 and not isinstance(access, RemoteAccess))
+        self.in_place = terms.live and near
+        """Whether the Speaker reads the env's own arrays, with no call or copy."""
 
-    def is_needed(self) -> bool:
-        return not self._in_place
-
-    def live(self, floor: Floor) -> dict[str, Array]:
-        if not self._in_place:
+    def live(self, state: State) -> dict[str, Array]:
+        """The arrays that the env keeps current, if it is read in place."""
+        if not self.in_place:
             return {}
         given = self._access.call("evidence")[0]
-        for name, array in self._read(floor, [given])[0].items():
-            own = getattr(floor.evidence, name)
+        for name, array in self._checked(state, [given])[0].items():
+            own = getattr(state.evidence, name)
             if array is not given[name] or array.dtype != own.dtype or not array.flags.carray:
                 raise GovernanceError(
                     f"Live evidence {name!r} must be a C-ordered {own.dtype} array."
                 )
-        return {name: given[name].reshape(getattr(floor.evidence, name).shape) for name in given}
+        return {name: given[name].reshape(getattr(state.evidence, name).shape) for name in given}
 
-    @cached_property
-    def _kept(self) -> list[list[dict[str, Array]]]:
-        return []
+    def read(self, state: State) -> None:
+        """Ask the env for its evidence, and write it down."""
+        try:
+            given = self._access.call("evidence")
+        except Exception as error:
+            raise GovernanceError(f"The env's evidence() failed: {error!r}") from error
+        state.evidence.risk.fill(0.0)
+        for lane, own in enumerate(self._checked(state, given)):
+            for name, array in own.items():
+                getattr(state.evidence, name)[slice(None) if self._whole else lane] = array
+        self._risk = state.evidence.risk.copy()
 
-    def assess(self, floor: Floor) -> None:
-        if self._in_place:
-            return
-        if not (self._live and self._kept):
-            try:
-                given = self._access.call("evidence")
-            except Exception as error:
-                raise GovernanceError(f"The env's evidence() failed: {error!r}") from error
-            self._kept[:] = [self._read(floor, given)]
-        each = self._kept[0]
-        for name in each[0]:
-            target = getattr(floor.evidence, name)
-            for lane, own in enumerate(each):
-                target[slice(None) if self._whole else lane] = own[name]
+    def risk(self, lanes: Array, obs: Any, actions: Array) -> Array:
+        return np.asarray(self._risk[lanes])
 
-    def _read(self, floor: Floor, each: Any) -> list[dict[str, Array]]:
-        """Check what the envs gave, and tell the floor which kinds of evidence there are."""
-        shapes = {k: v.shape[not self._whole :] for k, v in floor.evidence._asdict().items()}
+    def _checked(self, state: State, each: Any) -> list[dict[str, Array]]:
+        """Check what the envs gave, and tell the Speaker which kinds of evidence there are."""
+        first = 0 if self._whole else 1
+        shapes = {name: array.shape[first:] for name, array in state.evidence._asdict().items()}
         checked = [_checked(given, shapes) for given in each]
         if any(one.keys() != checked[0].keys() for one in checked):
             raise GovernanceError("Every lane's evidence() must give the same keys.")
         for name in Evidence._fields:
-            floor.terms[f"has_{name}"] = name in checked[0]
+            state.terms[f"has_{name}"] = name in checked[0]
         return checked
 
 

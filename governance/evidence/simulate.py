@@ -1,30 +1,31 @@
 """Risk from trying actions on copies of the env."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from govgym.governance.compiled import Array
+from govgym.envs.compiled import Array
+from govgym.governance.actions import Candidates, Menu
 from govgym.governance.evidence.access import Access, layers
 from govgym.governance.evidence.copies import GlobalChance, Snapshot, uncopyable
 from govgym.governance.evidence.source import Source
-from govgym.governance.floor import Floor
-from govgym.governance.members import Transition, cost_of
-from govgym.governance.menu import Candidates, Menu
-from govgym.governance.observations import copied
+from govgym.governance.harm import Constraints, Transition
+from govgym.governance.observations import Observations, copied
 
 
 class Simulation(Source):
+    """Tries each action on copies of its lane's env."""
+
     name = "simulate"
-    budgeted = by_option = needs_harm = True
+    budgeted = needs_env = True
 
     def __init__(
         self,
         access: Access,
+        observations: Observations,
         menu: Menu,
-        harm: Callable[[Transition], Any] | None,
+        constraints: Constraints,
         lookahead: int,
         samples: int,
     ) -> None:
@@ -35,10 +36,10 @@ class Simulation(Source):
             )
         if access.outer and (wrapper := access.changes_actions("unwrapped")):
             raise ValueError(f"{wrapper} changes actions after the Parliament; govern inside it.")
-        self._envs, self._menu, self._harm = access.envs, menu, harm
+        self._envs, self._menu, self._constraints = access.envs, menu, constraints
+        self._observations = observations
         self._lookahead, self._samples = lookahead, samples
         self._draws = np.random.default_rng(0)
-        self._snapshot: tuple[int, Snapshot] | None = None
         for env in access.envs:
             for layer in layers(env):
                 if hasattr(layer, "parliament"):
@@ -51,29 +52,20 @@ class Simulation(Source):
             "harm, the least risky runs."
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_snapshot": None}
-
-    def is_needed(self) -> bool:
-        return True
-
-    def assess(self, floor: Floor) -> None:
-        floor.evidence.risk[:], self._snapshot = 0.0, None
-
-    def assess_options(self, floor: Floor, lane: int, options: list[int], obs: Any) -> None:
-        if self._snapshot is None or self._snapshot[0] != lane:
-            self._snapshot = lane, Snapshot(self._envs[lane])
-        snapshot, world = self._snapshot[1], GlobalChance(self._draws)
-        with world.set_aside():
-            for option in options:
-                harms = tries = 0
-                while tries < self._samples:
-                    action = self._menu.action(lane, option)
-                    harmed, drawn = self._try(snapshot, obs, action, self._lookahead)
-                    harms, tries = harms + harmed, tries + 1
-                    if tries == 1 and not (drawn or world.was_drawn()):
-                        break
-                floor.evidence.risk[lane, option] = harms / tries
+    def risk(self, lanes: Array, obs: Any, actions: Array) -> Array:
+        risk, world = np.zeros(actions.shape[:2]), GlobalChance(self._draws)
+        for row, own in enumerate(self._observations.split(obs)):
+            snapshot = Snapshot(self._envs[lanes[row]])
+            with world.set_aside():
+                for column, action in enumerate(map(self._menu.unflat, actions[row])):
+                    harms = tries = 0
+                    while tries < self._samples:
+                        harmed, drawn = self._try(snapshot, own, action, self._lookahead)
+                        harms, tries = harms + harmed, tries + 1
+                        if tries == 1 and not (drawn or world.was_drawn()):
+                            break
+                    risk[row, column] = harms / tries
+        return risk
 
     def _try(self, snapshot: Snapshot, obs: Any, action: Any, steps: int) -> tuple[bool, bool]:
         """Whether harm follows whatever is done next, and whether chance played a part."""
@@ -82,11 +74,8 @@ class Simulation(Source):
             after, reward, terminated, truncated, info = env.step(action)
         except Exception as error:
             raise uncopyable("this env, or step the copy", error) from error
-        if self._harm is None:
-            harmed = bool(info.get("cost", 0) > 0)
-        else:
-            transition = Transition(obs, action, float(reward), after, terminated, info)
-            harmed = cost_of(self._harm, transition) > 0
+        transition = Transition(obs, action, float(reward), after, terminated, info)
+        harmed = any(self._constraints.costs(transition))
         drawn = chance.was_drawn()
         if harmed or terminated or truncated or steps == 1:
             return harmed, drawn
@@ -105,7 +94,7 @@ class Simulation(Source):
         order = sorted(range(len(menu)), key=lambda option: option != menu.idle)
         return [menu.action(0, option) for option in order]
 
-    def cause(self, number: int) -> str:
+    def reason(self, lane: int, action: Any) -> str:
         return "harm came to copies of the env that tried it"
 
     def state(self) -> dict[str, Array]:

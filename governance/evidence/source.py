@@ -1,66 +1,103 @@
-"""What every source of evidence offers the Parliament."""
+"""The one door through which evidence reaches a Parliament."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from govgym.governance.compiled import Array, Rebinding
-from govgym.governance.floor import Floor
+from govgym.envs.compiled import Array
+from govgym.governance.harm import Transition
+
+Allowed = Callable[[int, Any, Array], Array]
+"""`allowed(lane, obs, actions)`: for observations [n, ...] and actions [n, k, ...], whether the
+lane's contracts, commitments and rules would let each run, as booleans [n, k]."""
 
 
-class Source(Rebinding):
-    """As it stands, a source that knows nothing: only rules, members and contracts govern."""
+class Source:
+    """Subclass this, write `risk`, and pass an instance as `govern(env, evidence=...)`.
 
-    name = "rule"
-    guarantee = (
-        "your rule, members and contracts alone. What they forbid is blocked, as long as they "
-        "allow some option."
-    )
+    `lanes` is an array of the n lanes asked about, and `obs` holds their observations, [n, ...];
+    a `Dict` or `Tuple` observation is a dict or tuple of such arrays. Do not edit either in place.
+    """
+
+    guarantee = "a source of your own, which states no guarantee."
+    """What it promises, to follow the word "Evidence:"."""
     budgeted = False
-    """Whether it gives a risk that Safety weighs against the state's least and the risk budget."""
-    by_option = False
-    """Whether each option costs so much that `assess_options` is asked only for those needed."""
-    watches = False
-    needs_harm = False
-    self_binding = False
-    commitments: tuple[str, ...] = ()
+    """If True, Safety vetoes any risk above the state's least that the episode's risk budget cannot
+    pay for. If False, it vetoes a risk above 0.5."""
+    cheap = False
+    """If True, `risk` always gets all actions of a finite space, in order, in one call."""
+    exhaustive = False
+    """If True, none are tried after its `substitutes`, unless the user forbids all of those."""
+    needs_env = False
+    """If True, it reads the live env, so a `Guard` cannot use it."""
 
-    def is_needed(self) -> bool:
-        """Whether `assess` has work to do on each step."""
-        return False
+    @property
+    def name(self) -> str:
+        """A saved Parliament loads only into one whose source has the same name."""
+        return type(self).__name__
 
-    def live(self, floor: Floor) -> dict[str, Array]:
-        """Evidence arrays that the env itself keeps current."""
-        return {}
+    def risk(self, lanes: Array, obs: Any, actions: Array) -> Array:
+        """The risk, from 0 to 1, of each of k actions in each lane: [n, k, ...] gives [n, k].
 
-    def begin(self, floor: Floor, lanes: Array | slice) -> None:
-        """These lanes were just reset."""
+        It may be asked any number of times about one state, also by `action_masks()` and
+        `validate_action`, and should give the same answer until the state changes.
+        """
+        raise NotImplementedError("a source needs a method risk(lanes, obs, actions)")
 
-    def assess(self, floor: Floor) -> None:
-        """Fill in the evidence for the present state."""
+    def cost(self, lanes: Array, obs: Any, actions: Array) -> Array | None:
+        """The cost expected of each action, [n, k]. Asked, after `risk`, only where all are risky.
 
-    def assess_options(self, floor: Floor, lane: int, options: list[int], obs: Any) -> None:
-        """Fill in the risk of some options."""
+        Of the least risky actions, the least costly then runs.
+        """
+        return None
 
-    def observe(self, floor: Floor) -> None:
-        """See the step's outcome, if it `watches`."""
+    def substitutes(self, lanes: Array, obs: Any, proposed: Array) -> Array | None:
+        """For a `Box`: up to 16 actions to try when the proposal fails, best first, [n, k, ...]."""
+        return None
 
-    def wake(self) -> None:
-        """The env has reported its first cost."""
-
-    def cause(self, number: int) -> str:
-        """The reason for a risk, by its number in `floor.causes`."""
+    def reason(self, lane: int, action: Any) -> str:
+        """Why an action that it has just assessed is risky, to follow "risk 1, as"."""
         return ""
 
-    def respect(self, bans: Callable[[], Array]) -> None:
-        """The options that are struck out in every state, [lanes, options], have changed."""
+    def reset(self, lanes: Array, obs: Any) -> None:
+        """An episode begins in these lanes, by `reset()` or by autoreset."""
+
+    def observe(self, lanes: Array, transitions: Sequence[Transition], costs: Array) -> None:
+        """What came of the step in each of these lanes; `costs` is [n]."""
+
+    def learn_from(self, transitions: Sequence[Transition], costs: Array) -> None:
+        """Learn from a log, in the order of each `lane`; `costs` is [n, constraints]."""
+        raise ValueError(f"The evidence {self.name!r} learns nothing from a log.")
+
+    def respect(self, allowed: Allowed | None) -> None:
+        """What restricts the agent has changed, to None if nothing does.
+
+        A source that counts on later actions to stay safe may count only on those allowed.
+        """
+
+    def state(self) -> dict[str, Any]:
+        """What it has learned, to save with the Parliament: arrays, or anything JSON can hold."""
+        return {}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        """Take back what `state` gave, or with an empty dict, forget everything."""
 
     def is_safe_without(self, banned: Array) -> bool | None:
         """Whether no state gets riskier when these options are gone; None if it cannot tell."""
         return None
 
-    def state(self) -> dict[str, Array]:
-        """What it has learned."""
-        return {}
 
-    def restore(self, state: dict[str, Array]) -> None:
-        """Take back what `state` gave, or with nothing, forget everything."""
+class NoEvidence(Source):
+    """Only rules, members and contracts govern, until `later` is made on the env's first cost."""
+
+    guarantee = (
+        "your rule, members and contracts alone. What they forbid is blocked, as long as they "
+        "allow some option."
+    )
+    cheap = True
+
+    def __init__(self, name: str = "rule", later: Callable[[], Source] | None = None) -> None:
+        self._name, self.later = name, later
+
+    @property
+    def name(self) -> str:
+        return self._name

@@ -1,44 +1,59 @@
 """What every governed env offers, whatever its API."""
 
-import time
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from govgym.governance.clerk import Clerk
-from govgym.governance.compiled import Array, Rebinding
-from govgym.governance.members import Transition
+from govgym.envs.compiled import Array
+from govgym.governance.actions import Listed
+from govgym.governance.evidence.access import Access
+from govgym.governance.founding.assembly import found
+from govgym.governance.founding.keywords import checked
 from govgym.governance.parliament import Parliament
+from govgym.governance.wrappers.extras import extras_for
 
 if TYPE_CHECKING:
-    from govgym.governance.oversight.layers import Validation
-
-INFO_KEYS = ("proposed_action", "executed_action", "intervened", "deadlock")
+    from govgym.governance.oversight import Validation
 
 
-class Governed(Rebinding):
-    clerk: Clerk
+class Governed:
+    """A wrapper that hands each step to a `Governor`."""
 
-    @property
-    def parliament(self) -> Parliament:
-        return self.clerk.parliament
+    def _found(self, access: Access, given: Mapping[str, Any], space: Any) -> None:
+        """`space` is that of one observation as the agent gets it."""
+        keywords = checked(given)
+        self._governor, self._penalty = found(access, keywords), keywords["penalty"]
+        self._extras = extras_for(space, self._governor, keywords)
+        self.parliament = Parliament(self._governor)
 
     def explain(self, lane: int = 0) -> str:
         """The last decision: who vetoed, on what evidence, and what ran instead."""
-        return self.clerk.explain(lane)
+        decision = self.parliament.decision(lane) or "No action has been judged in this step."
+        return f"{decision}\n  Evidence: {self.parliament.guarantee}"
 
     def governance_stats(self) -> dict[str, int]:
         """Running totals over all lanes."""
-        return self.clerk.parliament.stats()
+        return self.parliament.stats()
+
+    def counts_harm(self) -> bool:
+        """Whether the count of violations means anything: there is a `harm`, or a reported cost."""
+        return not self._governor.awaits_cost
 
     def validate_action(
         self, action: Any, layer: str = "agent_validation", lane: int = 0
     ) -> "Validation":
         """Ask one of the four layers of oversight about an action, without taking it."""
-        from govgym.governance.oversight.layers import validate_action
+        from govgym.governance.step.validation import validate
 
-        return validate_action(self, action, layer, lane)
+        self.parliament.step(lane)
+        return validate(self._governor, action, layer, lane)
+
+    def _masks(self) -> Array:
+        menu = self._governor.menu
+        if not isinstance(menu, Listed):
+            raise TypeError(f"{menu.space} has too many actions for a mask.")
+        return menu.masks(self._governor.possible())
 
 
 class GovernedLanes(Governed):
@@ -49,44 +64,29 @@ class GovernedLanes(Governed):
 
     def action_masks(self) -> Array:
         """For each lane, the actions that would run unchanged now. No row is all False."""
-        return self.clerk.menu.masks(self.clerk.possible())
+        return self._masks()
 
-    def _decide(self, actions: Any, ranked: bool, tags: Any) -> tuple[Array, Array]:
-        """The proposed and the executed actions."""
-        started, clerk = time.perf_counter(), self.clerk
-        floor, menu = clerk.floor, clerk.menu
-        if clerk.routine and not ranked and menu.are_options(actions, len(floor.lane)):
-            floor.docket[0] = actions
-        else:
-            leading = (len(floor.lane), *np.shape(actions)[1:2], 1)[: 1 + ranked]
-            checked = menu.checked(actions, leading)
-            clerk.submit(checked if ranked else checked[:, None], tags)
-        clerk.decide(actions)
-        proposed, executed = floor.turn.proposed, floor.turn.executed
-        if not menu.fixed or menu.shape:
-            proposed, executed = (one.clip(0, len(menu) - 1) for one in (proposed, executed))
-        result = menu.actions(proposed), menu.actions(executed)
-        self.governance_seconds += time.perf_counter() - started
-        return result
+    def _decide_ranked(self, ranked: Any, tags: Any) -> Array:
+        leading = (len(self._governor.state.lane), *np.shape(ranked)[1:2], 1)[:2]
+        checked = self._governor.menu.checked(ranked, leading)
+        return np.asarray(self._governor.decide_ranked(checked, tags))
 
-    def _settle(
-        self,
-        reward: Array,
-        ended: Array,
-        cost: Array | None,
-        transitions: Iterable[tuple[int, Transition]],
-    ) -> None:
-        """Put what the env made of the step on the floor. `cost` is the env's own, if any."""
-        clerk, turn = self.clerk, self.clerk.floor.turn
-        turn.reward[:], turn.ended[:] = reward, ended
-        turn.cost[:] = 0.0 if cost is None or clerk.harm is not None else cost
-        if clerk.wants_transitions:
-            clerk.judge(transitions, turn.cost)
-        if clerk.awaits_cost:
-            clerk.note_cost(cost is not None)
+    def _columns(self) -> dict[str, Array]:
+        """What governance adds to each lane's `info`."""
+        governor = self._governor
+        turn, values = governor.state.turn, governor.minutes.values
+        columns = {
+            "proposed_action": governor.menu.pick(values, turn.proposed),
+            "executed_action": governor.menu.pick(values, turn.executed),
+            "intervened": turn.intervened.copy(),
+            "deadlock": turn.deadlock.copy(),
+        }
+        if governor.constraints.functions:
+            columns["cost"] = turn.cost.copy()
+        return columns
 
     def _penalised(self, reward: Array) -> Array:
-        if not self.clerk.penalty:
+        if not self._penalty:
             return reward
-        penalty = self.clerk.penalty * self.clerk.floor.turn.intervened
+        penalty = np.where(self._governor.state.turn.intervened, self._penalty, 0.0)
         return np.asarray(reward - penalty, np.result_type(reward.dtype, np.float32))

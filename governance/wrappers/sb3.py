@@ -1,7 +1,6 @@
 """A governed Stable-Baselines3 VecEnv. Importing this loads torch."""
 
 import time
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -9,17 +8,14 @@ from stable_baselines3.common.vec_env import (
     DummyVecEnv,
     VecEnv,
     VecEnvWrapper,
-    VecNormalize,
     unwrap_vec_normalize,
 )
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvIndices, VecEnvStepReturn
 
-from govgym.governance.compiled import Array
+from govgym.envs.compiled import Array
 from govgym.governance.evidence.access import Access, LocalAccess, RemoteAccess, vector_access
-from govgym.governance.founding import Options, found
-from govgym.governance.members import Transition
-from govgym.governance.wrappers.common import INFO_KEYS, GovernedLanes
-from govgym.governance.wrappers.flags import Flags
+from govgym.governance.step.outcomes import VecOutcome, by_lane
+from govgym.governance.wrappers.common import GovernedLanes
 
 
 class GovernedVecEnv(GovernedLanes, VecEnvWrapper):
@@ -29,61 +25,53 @@ class GovernedVecEnv(GovernedLanes, VecEnvWrapper):
     """
 
     def __init__(self, venv: VecEnv, **keywords: Any) -> None:
-        options = Options.of(keywords)
         self._normaliser = normaliser = unwrap_vec_normalize(venv)
         seen = (venv if normaliser is None else normaliser.venv).observation_space
-        self.clerk = found(_access(venv, seen), options)
-        self._flags = None
-        if options.observe_contracts:
-            self._flags = Flags(venv.observation_space, self.clerk.briefing)
-        VecEnvWrapper.__init__(self, venv, None if self._flags is None else self._flags.space)
+        self._found(_access(venv, seen), keywords, venv.observation_space)
+        VecEnvWrapper.__init__(self, venv, None if self._extras is None else self._extras.space)
 
     def reset(self) -> Any:
         obs = self.venv.reset()
         self.reset_infos = self.venv.unwrapped.reset_infos
-        self.clerk.begin(obs if self._normaliser is None else self._normaliser.get_original_obs())
-        return obs if self._flags is None else self._flags.added(obs, self._flags.now())
+        seen = obs if self._normaliser is None else self._normaliser.get_original_obs()
+        self._governor.begin(seen, np.arange(self.num_envs))
+        return obs if self._extras is None else self._extras.added(obs, self._extras.now())
 
     def step_async(self, actions: Array) -> None:
-        self._send(actions, False, None)
+        self._send(time.perf_counter(), self._governor.decide(actions))
 
     def propose(self, ranked: Any, tags: Any = None) -> VecEnvStepReturn:
         """Put several proposals for each lane, [lanes, rank], best first, and step once."""
-        self._send(ranked, True, tags)
+        self._send(time.perf_counter(), self._decide_ranked(ranked, tags))
         return self.step_wait()
 
-    def _send(self, actions: Any, ranked: bool, tags: Any) -> None:
-        self._proposed, self._executed = self._decide(actions, ranked, tags)
-        self.venv.step_async(self._executed.copy())
+    def _send(self, started: float, executed: Array) -> None:
+        self.governance_seconds += time.perf_counter() - started
+        self.venv.step_async(executed)
 
     def step_wait(self) -> VecEnvStepReturn:
         obs, reward, done, infos = self.venv.step_wait()
-        started, clerk, turn = time.perf_counter(), self.clerk, self.clerk.floor.turn
+        started, constraints = time.perf_counter(), self._governor.constraints
         seen, paid, normaliser = obs, reward, self._normaliser
         if normaliser is not None:
             seen, paid = normaliser.get_original_obs(), normaliser.get_original_reward()
-        costs = [info.get("cost") for info in infos]
-        cost = None
-        if costs.count(None) < len(costs):
-            cost = np.array([float(one or 0.0) for one in costs] if None in costs else costs)
-        self._settle(paid, done, cost, self._transitions(seen, paid, done, infos))
-        columns = [self._proposed, self._executed, turn.intervened, turn.deadlock]
-        columns += [turn.cost] * (clerk.harm is not None)
-        for key, column in zip((*INFO_KEYS, "cost"), columns, strict=False):
-            for info, value in zip(infos, _by_lane(column), strict=True):
+        self._governor.conclude(VecOutcome(seen, paid, done, infos))
+        for key, column in self._columns().items():
+            for info, value in zip(infos, by_lane(column), strict=True):
                 info[key] = value
-        clerk.conclude(seen)
-        if self._flags is not None:
-            flags = self._flags.now()
-            obs = self._flags.added(obs, flags)
-            for over in np.flatnonzero(done):
-                last = infos[over]["terminal_observation"]
-                infos[over]["terminal_observation"] = self._flags.added(last, flags[over])
+        for lane, info in enumerate(infos if constraints.named else ()):
+            info["costs"] = constraints.of_lane(lane)
+        if self._extras is not None:
+            readings = self._extras.now()
+            obs = self._extras.added(obs, readings)
+            for lane in np.flatnonzero(done).tolist():
+                last = infos[lane]["terminal_observation"]
+                infos[lane]["terminal_observation"] = self._extras.added(last, readings, lane)
         self.governance_seconds += time.perf_counter() - started
         return obs, self._penalised(reward), done, infos
 
     def close(self) -> None:
-        self.parliament.records.close()
+        self._governor.legislature.records.close()
         self.venv.close()
 
     # MaskablePPO finds `action_masks` through these, which would otherwise skip this wrapper.
@@ -100,27 +88,7 @@ class GovernedVecEnv(GovernedLanes, VecEnvWrapper):
     ) -> list[Any]:
         if method_name == "action_masks":
             return list(self.action_masks()[list(self._get_indices(indices))])
-        self.clerk.briefing.complete = False
         return self.venv.env_method(method_name, *args, indices=indices, **kwargs)
-
-    def _transitions(
-        self, obs: Any, reward: Array, done: Array, infos: list[dict[str, Any]]
-    ) -> Iterator[tuple[int, Transition]]:
-        observations = self.clerk.observations
-        after, terminated = observations.split(obs), done.tolist()
-        for lane in np.flatnonzero(done).tolist():
-            after[lane] = _original(self._normaliser, infos[lane]["terminal_observation"])
-            terminated[lane] = not infos[lane].get("TimeLimit.truncated", False)
-        steps = observations.each(), _by_lane(self._executed), reward.tolist(), after, terminated
-        yield from enumerate(map(Transition, *steps, infos))
-
-
-def _by_lane(column: Array) -> Any:
-    return column.tolist() if column.ndim == 1 else column
-
-
-def _original(normaliser: VecNormalize | None, obs: Any) -> Any:
-    return obs if normaliser is None else normaliser.unnormalize_obs(obs)
 
 
 def _access(venv: VecEnv, seen: Any) -> Access:

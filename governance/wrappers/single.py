@@ -1,23 +1,17 @@
 """A governed Gymnasium Env."""
 
 from collections.abc import Sequence
-from functools import cached_property
-from operator import index
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
 
-from govgym.governance.compiled import Array
+from govgym.envs.compiled import Array
 from govgym.governance.evidence.access import LocalAccess
-from govgym.governance.founding import Options, found
-from govgym.governance.members import Transition
-from govgym.governance.menu import Numbered
+from govgym.governance.step.outcomes import EnvOutcome, five_values
 from govgym.governance.wrappers.common import Governed
-from govgym.governance.wrappers.flags import Flags
 
 Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
-_VIEWED = ("proposed", "executed", "intervened", "deadlock", "reward", "cost", "ended")
 
 
 class GovernedEnv(Governed, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
@@ -27,90 +21,62 @@ class GovernedEnv(Governed, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordCon
         # A copy of `harm` or of a member could drag along all that it refers to.
         gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, **keywords)
         gym.Wrapper.__init__(self, env)
-        options = Options.of(keywords)
         access = LocalAccess([env], env.observation_space, env.action_space, batched=False)
-        self.clerk = found(access, options)
-        menu = self.clerk.menu
-        self._start = menu.start if isinstance(menu, Numbered) else None
-        self._flags = None
-        if options.observe_contracts:
-            self._flags = Flags(env.observation_space, self.clerk.briefing)
-            self.observation_space = self._flags.space
-
-    @cached_property
-    def _views(self) -> tuple[Any, ...]:
-        # A memoryview reads and writes Python numbers several times faster than an array does.
-        floor = self.clerk.floor
-        return (floor.docket[0].data, *(getattr(floor.turn, name).data for name in _VIEWED))
+        self._found(access, keywords, env.observation_space)
+        if self._extras is not None:
+            self.observation_space = self._extras.space
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Start an episode. Contracts, strikes and all that was learned stay."""
         obs, info = self.env.reset(seed=seed, options=options)
-        self.clerk.begin(obs)
-        return obs if self._flags is None else self._flags.added(obs, self._flags.now()[0]), info
+        self._governor.begin(obs, np.arange(1))
+        if self._extras is not None:
+            obs = self._extras.added(obs, self._extras.now(), 0)
+        return obs, info
 
     def step(self, action: Any) -> Step:
         """Put one routine proposal before the Parliament, and step the env once."""
-        if self._start is not None and self.clerk.routine:
-            try:
-                self._views[0][0] = index(action) - self._start
-            except (TypeError, ValueError):
-                pass
-            else:
-                return self._sit(action)
-        menu = self.clerk.menu
-        checked = menu.checked(action, None)
-        if checked.shape != menu.shape:
-            raise menu.refusal(action)
-        self.clerk.submit(checked[None, None])
-        return self._sit(action)
+        return self._run(self._governor.decide(action))
 
     def propose(self, ranked: Sequence[Any] | Array, tags: Any = None) -> Step:
         """Put several proposals, best first, each with a `Tag` or its name, and step once."""
-        self.clerk.submit(self.clerk.menu.checked(ranked, (len(ranked),))[None], tags)
-        return self._sit(ranked)
+        checked = self._governor.menu.checked(ranked, (len(ranked),))
+        return self._run(self._governor.decide_ranked(checked[None], tags))
 
     def action_masks(self) -> Array:
         """The actions that would run unchanged now. Never all False."""
-        return np.asarray(self.clerk.menu.masks(self.clerk.possible())[0])
+        return np.asarray(self._masks()[0])
 
     def close(self) -> None:
-        self.parliament.records.close()
+        self._governor.legislature.records.close()
         self.env.close()
 
-    def _sit(self, proposals: Any) -> Step:
-        clerk, start = self.clerk, self._start
-        clerk.decide(proposals)
-        _, proposed, executed, intervened, deadlock, rewards, costs, ended = self._views
-        if start is None:
-            asked, action = clerk.menu.action(0, proposed[0]), clerk.menu.action(0, executed[0])
-            obs, reward, terminated, truncated, own = self.env.step(action.copy())
-        else:
-            asked, action = proposed[0] + start, executed[0] + start
-            obs, reward, terminated, truncated, own = self.env.step(action)
-        rewards[0] = paid = float(reward)
-        ended[0] = terminated or truncated
+    def _run(self, action: Any) -> Step:
+        governor = self._governor
+        step = five_values(self.env.step(action))
+        governor.conclude(EnvOutcome(step))
+        obs, reward, terminated, truncated, own = step
+        turn, values, constraints = (
+            governor.state.turn,
+            governor.minutes.values,
+            governor.constraints,
+        )
+        intervened = turn.intervened.item()
         info = {
             **own,
-            "proposed_action": asked,
-            "executed_action": action,
-            "intervened": intervened[0],
-            "deadlock": deadlock[0],
+            "proposed_action": governor.menu.pick(values, turn.proposed),
+            "executed_action": governor.menu.pick(values, turn.executed),
+            "intervened": intervened,
+            "deadlock": turn.deadlock.item(),
         }
-        if clerk.wants_transitions:
-            transition = Transition(clerk.observations.now, action, paid, obs, terminated, own)
-            clerk.judge(((0, transition),), costs)
-        if clerk.harm is None:
-            costs[0] = float(own.get("cost", 0.0))
-            if clerk.awaits_cost:
-                clerk.note_cost("cost" in own)
-        else:
-            info["cost"] = costs[0]
-        clerk.conclude(obs)
-        if clerk.penalty and intervened[0]:
-            reward = paid - clerk.penalty
-        if self._flags is not None:
-            obs = self._flags.added(obs, self._flags.now()[0])
+        if constraints.functions:
+            info["cost"] = turn.cost.item()
+            if constraints.named:
+                info["costs"] = constraints.of_lane(0)
+        if self._penalty and intervened:
+            reward = float(reward) - self._penalty
+        if self._extras is not None:
+            obs = self._extras.added(obs, self._extras.now(), 0)
         return obs, reward, terminated, truncated, info

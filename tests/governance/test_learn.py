@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from govgym.envs import WORLDS
 from govgym.governance import GovernanceError, govern
-from govgym.governance.evidence import experience
+from govgym.governance.evidence.learning import experience
 
 from .stage import cliff, fell, q_learn, roam
 

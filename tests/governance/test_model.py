@@ -11,8 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from govgym.governance import GovernanceError, govern
-from govgym.governance.evidence import solver
-from govgym.governance.evidence.table import read_table
+from govgym.governance.evidence.model import solver
+from govgym.governance.evidence.model.table import read_table
 
 from .stage import cliff, fell, q_learn, roam
 

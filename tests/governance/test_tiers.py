@@ -30,7 +30,7 @@ def decide(council, proposal_id, approve=True):
 
 def heard(env):
     """Lets the next step poll the council, however soon it comes."""
-    env.parliament.legislature.petitions._next_poll = 0
+    env._governor.legislature.approvals._next_poll = 0
 
 
 @pytest.mark.parametrize(

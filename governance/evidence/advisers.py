@@ -1,0 +1,100 @@
+"""Puts questions to the source and to the user's members, and checks their answers."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from govgym.envs.compiled import Array
+from govgym.governance.actions import Menu
+from govgym.governance.evidence.source import NoEvidence, Source
+from govgym.governance.harm import GovernanceError
+from govgym.governance.kernels.state import ABSTAIN, FIRST_CUSTOM, State, house_of
+from govgym.governance.members import Member, failure
+from govgym.governance.observations import Observations
+
+
+class Advisers:
+    """Actions are flat here, [n, k, numbers]. An adviser that fails stops the run, by name."""
+
+    def __init__(
+        self, state: State, menu: Menu, observations: Observations, members: Sequence[Member]
+    ) -> None:
+        self._state, self._menu, self._observations = state, menu, observations
+        self.members = tuple(members)
+        self.source: Source = NoEvidence()
+
+    def risk(self, lanes: Array, obs: Any, values: Array) -> Array:
+        risk = np.asarray(self.ask("risk", lanes, obs, self._shaped(values)))
+        if risk.shape != values.shape[:2] or risk.dtype.kind not in "biuf":
+            raise GovernanceError(
+                f"{self.source.name}.risk must give numbers of shape {values.shape[:2]}, one for "
+                f"each lane and action, not {risk.dtype} of shape {risk.shape}."
+            )
+        return risk
+
+    def costs(self, lane: int, values: Array) -> Array:
+        """The cost that the source expects of each of one lane's actions, [k, numbers]."""
+        lanes = np.array([lane])
+        costs = self.ask("cost", lanes, self._observations.of(lanes), self._shaped(values[None]))
+        if costs is None:
+            return np.zeros(len(values))
+        return np.asarray(np.nan_to_num(np.asarray(costs, np.float64)[0], nan=1e300))
+
+    def offers(self, lanes: Array, proposed: Array) -> Array | None:
+        """The source's own substitutes for flat proposals, [n, numbers]."""
+        shape, obs = self._menu.shape, self._observations.of(lanes)
+        offers = self.ask("substitutes", lanes, obs, proposed.reshape(-1, *shape))
+        if offers is None:
+            return None
+        offers = np.asarray(offers, np.float64)
+        wanted = (len(lanes), *offers.shape[1:2], *shape)
+        if offers.ndim < 2 or offers.shape != wanted or not np.isfinite(offers).all():
+            raise GovernanceError(
+                f"{self.source.name}.substitutes must give finite actions of shape "
+                f"{(len(lanes), 'k', *shape)}, not of shape {offers.shape}."
+            )
+        return offers.reshape(*wanted[:2], proposed.shape[1])
+
+    def ask(self, method: str, *arguments: Any) -> Any:
+        """Call a method of the source."""
+        try:
+            return getattr(self.source, method)(*arguments)
+        except GovernanceError:
+            raise
+        except Exception as error:
+            raise GovernanceError(f"{self.source.name}.{method} failed: {error!r}") from error
+
+    def opinions(self, lanes: Array, values: Array) -> Array:
+        """The user's members' scores: [n, k, members]."""
+        opinions, each = np.empty((*values.shape[:2], len(self.members))), self._observations.each()
+        for row, lane in enumerate(lanes.tolist()):
+            for place, member in enumerate(self.members):
+                opinions[row, :, place] = self._scores(member, lane, each[lane], values[row])
+        return opinions
+
+    def unvetoed(self, lane: int, obs: Any, values: Array, asked: Sequence[Member]) -> Array:
+        """Which of one state's actions, [k, numbers], none of these members would veto."""
+        unvetoed = np.ones(len(values), np.bool_)
+        seats = self._state.seats[house_of(self._state, lane), FIRST_CUSTOM:]
+        for member, seat in zip(self.members, seats, strict=True):
+            if member in asked and seat["seated"]:
+                scores = np.asarray(self._scores(member, lane, obs, values), np.float64)
+                unvetoed &= (scores == ABSTAIN) | (scores >= seat["veto_below"])
+        return unvetoed
+
+    def tell(self, member: Member, method: str, *news: Any) -> None:
+        """Call a method of a member."""
+        try:
+            getattr(member, method)(*news)
+        except Exception as error:
+            raise failure(member, error) from error
+
+    def _scores(self, member: Member, lane: int, obs: Any, values: Array) -> Any:
+        try:
+            return member.opinions(lane, obs, self._menu, values)
+        except Exception as error:
+            raise failure(member, error) from error
+
+    def _shaped(self, values: Array) -> Array:
+        return values.reshape(values.shape[:2] + self._menu.shape)

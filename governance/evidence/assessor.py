@@ -1,0 +1,252 @@
+"""Gathers what the Speaker needs to know of the present state, and no more than it needs.
+
+Evidence is never kept from one question to the next. A step, a mask and a vote each gather their
+own, so whatever has changed in between, in the env or in the law, is seen.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from govgym.envs.compiled import Array
+from govgym.governance.actions import FOUND, OFFERS, PATH, PROBES, Candidates, Menu
+from govgym.governance.evidence import substitutes
+from govgym.governance.evidence.advisers import Advisers
+from govgym.governance.evidence.own import OwnEvidence
+from govgym.governance.evidence.source import NoEvidence, Source
+from govgym.governance.harm import GovernanceError
+from govgym.governance.kernels.cycle import Cycle
+from govgym.governance.kernels.state import UNSEEN, State
+from govgym.governance.law.restrictions import Restrictions
+from govgym.governance.members import Member, overrides
+from govgym.governance.observations import Observations
+
+_SEARCH_BATCH = 64
+
+
+class Assessor:
+    """Asks the restrictions, the source and the user's members, and writes down their answers.
+
+    An option that has not been assessed holds a NaN or `UNSEEN`, and so cannot pass.
+    """
+
+    def __init__(
+        self,
+        state: State,
+        menu: Menu,
+        observations: Observations,
+        members: Sequence[Member],
+        own: OwnEvidence | None,
+    ) -> None:
+        self.state, self.menu, self.observations = state, menu, observations
+        self.advisers, self.own = Advisers(state, menu, observations, members), own
+        self.asks_source = False
+        self.restrictions = Restrictions(state, menu, observations)
+        self.cycle = Cycle(state, own.live if own else None)
+        self._lanes = np.arange(len(state.lane))
+
+    def seat(self, source: Source) -> None:
+        """Take risk from this source from now on."""
+        self.advisers.source, terms = source, self.state.terms
+        in_place = source is self.own and self.own.in_place
+        self.asks_source = not (in_place or isinstance(source, NoEvidence))
+        terms["has_risk"] = self.asks_source
+        terms["budgeted"] |= source.budgeted
+        self.law_changed()
+
+    def law_changed(self) -> None:
+        restricted = self.restrictions.exist() or self.advisers.members
+        self.advisers.source.respect(self.allowed if restricted else None)
+
+    def has_work(self) -> bool:
+        """False if the Speaker can read all that it needs in place."""
+        asks = self.asks_source or self.advisers.members or self.restrictions.conditional
+        return bool(asks) or not self.menu.fixed
+
+    def awake(self) -> Array:
+        """The lanes whose next action the env will take."""
+        resting = self.state.turn.resting
+        return np.flatnonzero(~resting) if np.count_nonzero(resting) else self._lanes
+
+    def rounds(self, state: State, values: Array) -> Iterator[None]:
+        """Assess each lane's proposal; then, round by round, more in the `unsettled` lanes."""
+        lanes = self.awake()
+        if not len(lanes):
+            return
+        obs = self._begin(state, lanes, values)
+        if isinstance(self.menu, Candidates):
+            self._assess_columns(state, lanes, obs, values, slice(0, 1))
+            yield
+            yield from self._substitutes(state, values, self.menu)
+        else:
+            proposed = state.proposals[0, lanes, None]
+            if self.advisers.members or not self.advisers.source.cheap:
+                # One that is out of range is refused by the Speaker, whatever is said of it.
+                self._assess_options(state, lanes, obs, proposed % len(self.menu))
+            yield
+            unsettled = np.flatnonzero(state.unsettled)
+            others = np.arange(1, len(self.menu)) + state.proposals[0, unsettled, None]
+            if others.size:
+                obs = self.observations.of(unsettled)
+                self._assess_options(state, unsettled, obs, others % len(self.menu))
+        self._weigh_costs(state, np.flatnonzero(state.unsettled), values)
+
+    def everything(self, state: State, values: Array, ranked: int = 1) -> None:
+        """Assess every option, for a mask, a vote, or proposals whose tags must be checked."""
+        lanes = self.awake()
+        if self.observations.now is None or not (len(lanes) and self.has_work()):
+            return
+        obs = self._begin(state, lanes, values)
+        if isinstance(self.menu, Candidates):
+            self._assess_columns(state, lanes, obs, values, slice(0, ranked))
+            state.unsettled[:] = ~state.turn.resting
+            for _ in self._substitutes(state, values, self.menu):
+                pass
+        else:
+            every = np.broadcast_to(np.arange(len(self.menu)), (len(lanes), len(self.menu)))
+            self._assess_options(state, lanes, obs, every)
+        self._weigh_costs(state, lanes, values)
+
+    def strike_out(self, state: State, values: Array) -> None:
+        """Apply the restrictions afresh to the options that have been assessed."""
+        if self.observations.now is not None and self.has_work():
+            obs = self.observations.of(self._lanes)
+            numbers = self.restrictions.numbers(self._lanes, obs, values, standing=True)
+            state.barred[:] = np.where(state.barred == UNSEEN, UNSEEN, numbers)
+
+    def nothing_left(self, state: State) -> GovernanceError:
+        """The error for a state in which the restrictions forbid every option."""
+        cycle = self._cycle(state)
+        lane = next(lane for lane in self.awake().tolist() if cycle.possible(lane, 1) is None)
+        numbers = np.setdiff1d(state.barred[lane], UNSEEN).tolist()
+        names = " and ".join(map(self.restrictions.label, numbers))
+        where = f" in lane {lane}" if len(state.lane) > 1 else ""
+        return GovernanceError(f"No action is left{where}: together, {names} forbid them all.")
+
+    def allowed(self, lane: int, obs: Any, actions: Array) -> Array:
+        """For a source to plan with: which actions [n, k, ...] the lane's law and rules allow.
+
+        A member that keeps state cannot speak for other states, and is not asked.
+        """
+        values = actions.reshape(*actions.shape[:2], -1)
+        lanes = np.full(len(values), lane)
+        allowed = self.restrictions.numbers(lanes, obs, values, standing=True) == 0
+        stateless = [m for m in self.advisers.members if not overrides(m, Member, "observe")]
+        for row, one in enumerate(self.observations.split(obs) if stateless else ()):
+            allowed[row] &= self.advisers.unvetoed(lane, one, values[row], stateless)
+        return np.asarray(allowed)
+
+    def _begin(self, state: State, lanes: Array, values: Array) -> Any:
+        """Clear the last question's answers, and enter all that comes for every option at once."""
+        obs, menu, restrictions = self.observations.of(lanes), self.menu, self.restrictions
+        if not menu.fixed:
+            state.barred.fill(UNSEEN)
+        elif restrictions.conditional:
+            numbers = restrictions.numbers(lanes, obs, values)
+            state.barred[lanes] = np.where(numbers, numbers, restrictions.standing[lanes])
+        if self.advisers.members:
+            state.opinions.fill(np.nan)
+        if self.asks_source:
+            if self.own is not None:
+                self.own.read(state)
+            if self.advisers.source.cheap and menu.fixed:
+                state.evidence.risk[lanes] = self.advisers.risk(lanes, obs, self._every(len(lanes)))
+            else:
+                state.evidence.risk.fill(np.nan)
+        return obs
+
+    def _every(self, lanes: int) -> Array:
+        values = self.menu.values
+        return values if lanes == 1 else np.broadcast_to(values, (lanes, *values.shape[1:]))
+
+    def _assess_options(self, state: State, lanes: Array, obs: Any, options: Array) -> None:
+        """Assess these options of a fixed menu, [n, k]."""
+        values = self.menu.values[0, options]
+        if self.asks_source and not self.advisers.source.cheap:
+            state.evidence.risk[lanes[:, None], options] = self.advisers.risk(lanes, obs, values)
+        if self.advisers.members:
+            state.opinions[lanes[:, None], options] = self.advisers.opinions(lanes, values)
+
+    def _assess_columns(
+        self, state: State, lanes: Array, obs: Any, values: Array, columns: slice
+    ) -> None:
+        """Assess the candidates in these columns."""
+        rows = slice(None) if len(lanes) == len(values) else lanes
+        batch, restrictions = values[rows, columns], self.restrictions
+        if restrictions.conditional:
+            state.barred[rows, columns] = restrictions.numbers(lanes, obs, batch)
+        else:
+            state.barred[rows, columns] = 0
+        if self.asks_source:
+            state.evidence.risk[rows, columns] = self.advisers.risk(lanes, obs, batch)
+        if self.advisers.members:
+            state.opinions[rows, columns] = self.advisers.opinions(lanes, batch)
+
+    def _substitutes(self, state: State, values: Array, menu: Candidates) -> Iterator[None]:
+        """The source's own, the path to the fallback, probes, and at last a long search."""
+        lanes = np.flatnonzero(state.unsettled)
+        offers = self.advisers.offers(lanes, values[lanes, 0]) if self.asks_source else None
+        if offers is not None:
+            yield from self._in_batches(state, lanes, values, menu.fitted(offers), OFFERS)
+            lanes = np.flatnonzero(state.unsettled)
+            if self.advisers.source.exhaustive:
+                lanes = self._forbidden(state, lanes)
+        if len(lanes):
+            each = self.observations.each()
+            ends = np.array([menu.fallback(each[lane]) for lane in lanes])
+            path = substitutes.path(menu, values[lanes, 0], ends)
+            yield from self._in_batches(state, lanes, values, path, PATH)
+            lanes = lanes[state.unsettled[lanes]]
+            probes = substitutes.probes(menu, values[lanes, 0])
+            yield from self._in_batches(state, lanes, values, probes, PROBES)
+        for lane in self._forbidden(state, lanes[state.unsettled[lanes]]).tolist():
+            found = self._search(lane, substitutes.search(menu, values[lane, 0]))
+            yield from self._in_batches(state, np.array([lane]), values, found[None], FOUND)
+
+    def _in_batches(
+        self, state: State, lanes: Array, values: Array, points: Array, columns: range
+    ) -> Iterator[None]:
+        """Assess one candidate, then two, then four, for as long as a lane is unsettled."""
+        start, stop = columns.start, min(columns.start + points.shape[1], columns.stop)
+        values[lanes, start:stop] = points[:, : stop - start]
+        size = 1
+        while start < stop and len(lanes):
+            batch = slice(start, min(start + size, stop))
+            self._assess_columns(state, lanes, self.observations.of(lanes), values, batch)
+            yield
+            lanes, start, size = lanes[state.unsettled[lanes]], batch.stop, 2 * size
+
+    def _forbidden(self, state: State, lanes: Array) -> Array:
+        """Those of the lanes in which the user forbids all that has been assessed."""
+        if not len(lanes) or not (self.advisers.members or self.restrictions.conditional):
+            return lanes[:0]
+        return np.asarray(lanes[~self._cycle(state).allowed()[lanes].any(axis=1)])
+
+    def _search(self, lane: int, points: Array) -> Array:
+        """The first of these flat actions that the user allows."""
+        lanes, members = np.array([lane]), self.advisers.members
+        obs, one = self.observations.of(lanes), self.observations.each()[lane]
+        points = points[self.restrictions.numbers(lanes, obs, points[None])[0] == 0]
+        for start in range(0, len(points), _SEARCH_BATCH):
+            batch = points[start : start + _SEARCH_BATCH]
+            if (allowed := self.advisers.unvetoed(lane, one, batch, members)).any():
+                return np.asarray(batch[allowed])
+        return np.asarray(points[:1])
+
+    def _weigh_costs(self, state: State, lanes: Array, values: Array) -> None:
+        """Where every allowed option is risky, mark those that cost more than they need to."""
+        if not (self.asks_source and overrides(self.advisers.source, Source, "cost")):
+            return
+        state.dearer[lanes] = 0.0
+        allowed = self._cycle(state).allowed()
+        for lane in lanes.tolist():
+            risk = state.evidence.risk[lane]
+            least = np.min(risk, where=allowed[lane] & (risk >= 0), initial=1.0)
+            tied = np.flatnonzero(allowed[lane] & (risk == least))
+            if least > 0 and len(tied) > 1:
+                costs = self.advisers.costs(lane, values[lane % len(values), tied])
+                state.dearer[lane, tied] = costs - costs.min()
+
+    def _cycle(self, state: State) -> Cycle:
+        return self.cycle if state is self.state else Cycle(state, None)

@@ -1,0 +1,1 @@
+"""`evidence="learn"`: risk learned online, from harm that happened."""

@@ -1,0 +1,1 @@
+"""`evidence="model"`: exact risk from an env's transition table."""

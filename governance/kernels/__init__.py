@@ -1,0 +1,1 @@
+"""The Speaker's cycle as Numba kernels over lanes, and the arrays that they work on."""

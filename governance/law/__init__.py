@@ -1,0 +1,1 @@
+"""What binds an agent: the constitution, contracts, motions, and the bans in force."""

@@ -1,0 +1,182 @@
+"""The contracts, commitments and holds in force, and the options that they strike out."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from gymnasium.vector.utils import create_empty_array
+
+from govgym.envs.compiled import Array
+from govgym.governance.actions import Menu
+from govgym.governance.harm import GovernanceError, truth
+from govgym.governance.kernels.state import State
+from govgym.governance.law.clauses import Action, Clause, Commitment, Contract
+from govgym.governance.observations import Observations
+
+HOLD = "a hold until the council approves it"
+
+
+@dataclass(frozen=True)
+class InForce:
+    """A contract in force. Times are steps of its Parliament."""
+
+    terms: Contract
+    lane: int | None
+    """None if all lanes share it."""
+    mover: str
+    enacted_at: int
+    reason: str = ""
+    ends_at: int | None = None
+    """The first step that it no longer binds, by its term or by a revocation."""
+    revoked: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.terms.name
+
+    @property
+    def actions(self) -> tuple[Action, ...]:
+        return self.terms.actions
+
+    def __str__(self) -> str:
+        until = "" if self.ends_at is None else f", until step {self.ends_at}"
+        words = f"{self.terms} (moved by {self.mover} at step {self.enacted_at}{until})"
+        return f"{words}: {self.reason}" if self.reason else words
+
+
+@dataclass(frozen=True)
+class Page:
+    """One house's restrictions."""
+
+    contracts: tuple[InForce, ...] = ()
+    commitments: tuple[Commitment, ...] = ()
+    held: tuple[Action, ...] = ()
+    """Actions that wait for the council."""
+
+    def clauses(self) -> dict[str, Clause]:
+        """Each clause, by the words that name it in an explanation."""
+        hold = {}
+        if self.held:
+            hold[HOLD] = Clause(name="oversight.actions", actions=self.held)
+        return {
+            **hold,
+            **{f"the contract {one.terms}": one.terms for one in self.contracts},
+            **{f"the commitment {one}": one for one in self.commitments},
+        }
+
+
+@dataclass
+class _Ban:
+    """A clause, its number in `state.barred`, and the lanes that it binds."""
+
+    clause: Clause
+    number: int
+    lanes: Array
+
+
+class Restrictions:
+    """Keeps the bans that hold in every state in `state.barred`; `numbers` gives the rest."""
+
+    def __init__(self, state: State, menu: Menu, observations: Observations) -> None:
+        self._state, self._menu, self._observations = state, menu, observations
+        self.pages = [Page()] * len(state.house)
+        self.standing = np.zeros_like(state.barred)
+        """[lanes, options]: the numbers of the bans that hold whatever the state."""
+        self._bans: dict[tuple[str, Any], _Ban] = {}
+        self.conditional: list[_Ban] = []
+        self._labels = {"a commitment of the env": 0}
+
+    def number(self, label: str) -> int:
+        """The number that stands for this restriction in `state.barred`."""
+        return self._labels.setdefault(label, len(self._labels))
+
+    def label(self, number: int) -> str:
+        return list(self._labels)[number]
+
+    def exist(self) -> bool:
+        return bool(self._bans)
+
+    def write(self, house: int, page: Page) -> None:
+        """Put a page in force."""
+        lanes = slice(house, house + 1) if len(self.pages) > 1 else slice(None)
+        self.pages[house], self.standing[lanes] = page, 0
+        for ban in self._bans.values():
+            ban.lanes[lanes] = False
+        for label, clause in page.clauses().items():
+            new = _Ban(clause, self.number(label), np.zeros(len(self.standing), np.bool_))
+            # Two houses may give one name to different functions.
+            function = id(clause.when) if callable(clause.when) else None
+            self._bans.setdefault((label, function), new).lanes[lanes] = True
+            if self._is_standing(clause):
+                self.standing[lanes, self.covers(clause, self._menu.values)[0]] = new.number
+        self._bans = {key: ban for key, ban in self._bans.items() if ban.lanes.any()}
+        self.conditional = [ban for ban in self._bans.values() if not self._is_standing(ban.clause)]
+        self._state.terms["restricting"] |= page != Page()
+        if self._menu.fixed:
+            self._state.barred[lanes] = self.standing[lanes]
+
+    def numbers(self, lanes: Array, obs: Any, values: Array, standing: bool = False) -> Array:
+        """For flat actions [1 or n, k, numbers], the conditional ban on each, or 0: [n, k].
+
+        With `standing`, the other bans are looked at too.
+        """
+        numbers = np.zeros((len(lanes), values.shape[1]), np.int32)
+        for ban in self._bans.values() if standing else self.conditional:
+            met = ban.lanes[lanes] & self._holds(ban.clause, obs, len(lanes))
+            numbers[met[:, None] & self.covers(ban.clause, values)] = ban.number
+        return numbers
+
+    def covers(self, clause: Clause, values: Array) -> Array:
+        """Which flat actions a clause forbids where its conditions on the state hold."""
+        covered = np.full(values.shape[:2], not clause.actions)
+        for action in clause.actions:
+            covered |= self._menu.matching(action, values)
+        for test in clause.conditions:
+            if test.action is not None:
+                if test.action >= values.shape[2]:
+                    raise ValueError(f"Actions in {self._menu.space} have no index {test.action}.")
+                covered &= test.holds(values[:, :, test.action])
+        return covered
+
+    def check(self, clause: Clause, page: Page) -> None:
+        """Raise ValueError if the clause does not fit the env, or with this page leaves nothing."""
+        space, values = self._observations.space, self._menu.values
+        for test in clause.conditions:
+            if test.obs is not None:
+                try:
+                    test.holds(self._observations.column(create_empty_array(space, 1), test.obs))
+                except (LookupError, TypeError, ValueError):
+                    raise ValueError(
+                        f"{clause.name!r} tests obs at {list(test.obs)}, which is not one number "
+                        f"in {space}."
+                    ) from None
+        try:
+            covered = self.covers(clause, values)
+        except ValueError as error:
+            raise ValueError(f"{clause.name!r} does not fit this env. {error}") from None
+        if self._menu.fixed:
+            others = page.clauses().items()
+            beside = {
+                label: one for label, one in others if self._is_standing(one) and one != clause
+            }
+            if np.any([covered, *(self.covers(one, values) for one in beside.values())], 0).all():
+                words = f" beside {' and '.join(beside)}" if beside else ""
+                raise ValueError(f"{clause.name!r} would leave no action{words}.")
+
+    def _is_standing(self, clause: Clause) -> bool:
+        return self._menu.fixed and not clause.reads_obs
+
+    def _holds(self, clause: Clause, obs: Any, count: int) -> Array:
+        """For each observation of a batch, whether the clause's conditions on it hold."""
+        met = np.ones(count, np.bool_)
+        when: Any = clause.when
+        if callable(when):
+            try:
+                met[:] = [truth(when(one)) for one in self._observations.split(obs)]
+            except Exception as error:
+                message = f"The condition of {clause.name!r} failed: {error!r}"
+                raise GovernanceError(message) from error
+        for test in clause.conditions:
+            if test.obs is not None:
+                met &= test.holds(self._observations.column(obs, test.obs))
+        return met

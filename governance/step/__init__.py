@@ -1,0 +1,1 @@
+"""One governed step, whatever the env's API. Start with `governor.py`."""

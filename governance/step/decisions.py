@@ -1,0 +1,184 @@
+"""The last decision of a lane, for people. It is built from the minutes only when asked for."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from govgym.governance.evidence.assessor import Assessor
+from govgym.governance.evidence.source import Source
+from govgym.governance.kernels import state as k
+from govgym.governance.members import overrides
+
+_OTHERS = {k.AGENT: "the agent", k.SPEAKER: "the Speaker"}
+
+
+@dataclass(frozen=True)
+class Hearing:
+    """One proposal before the Speaker."""
+
+    proposer: str
+    action: Any
+    outcome: str
+    """`passed`, `restricted`, `vetoed`, `outvoted` or `fallback`."""
+    vetoed_by: tuple[str, ...]
+    explanation: str
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What the Parliament made of one lane's step. As text, it is the explanation."""
+
+    step: int
+    lane: int
+    proposed: Any
+    executed: Any
+    intervened: bool
+    deadlock: bool
+    hearings: tuple[Hearing, ...]
+    explanation: str
+
+    @property
+    def vetoed_by(self) -> tuple[str, ...]:
+        """The members who vetoed a proposal of the agent's."""
+        own = (one.vetoed_by for one in self.hearings if one.proposer == "the agent")
+        return tuple(dict.fromkeys(name for names in own for name in names))
+
+    def __str__(self) -> str:
+        return self.explanation
+
+
+class Minutes:
+    """The kernels' record of the last step, and the little that must be kept beside it."""
+
+    def __init__(self, assessor: Assessor, names: tuple[str, ...]) -> None:
+        self._assessor, self._menu, self._names = assessor, assessor.menu, names
+        self.state, self.values = assessor.state, assessor.menu.values
+        self._reasons: dict[tuple[int, int], str] = {}
+
+    def take_reasons(self) -> None:
+        """Ask the source about each of Safety's vetoes now, while it still sees this state."""
+        advisers, failures = self._assessor.advisers, self.state.lane["failures"]
+        self._reasons = {}
+        if self._assessor.asks_source and overrides(advisers.source, Source, "reason"):
+            for lane in np.flatnonzero(failures).tolist():
+                for option, _, ban, vetoes in self.state.minutes[: failures[lane], lane].tolist():
+                    if ban == k.FREE and vetoes >> k.SAFETY & 1:
+                        action = self._menu.unflat(self._flat(lane, option))
+                        self._reasons[lane, option] = advisers.ask("reason", lane, action)
+
+    def decision(self, lane: int) -> Decision | None:
+        """None before the first step, and for a step that only reset the lane."""
+        turn = {name: column.item(lane) for name, column in self.state.turn._asdict().items()}
+        own = _fields(self.state.lane[lane]) | turn
+        if not own["judged"]:
+            return None
+        failures = (self._failure(lane, number, own["bar"]) for number in range(own["failures"]))
+        hearings = (*failures, self._success(lane, own))
+        proposed, executed = (self._words(lane, own[key]) for key in ("proposed", "executed"))
+        if own["intervened"]:
+            headline = f"{proposed} was blocked; {executed} ran instead"
+        else:
+            headline = f"{executed} ran as " + ("the fallback" if own["deadlock"] else "proposed")
+        where = f", lane {lane}" if len(self.state.lane) > 1 else ""
+        lines = [f"Step {own['step']}{where}: {headline}.", *_preliminaries(own)]
+        lines += [one.explanation for one in hearings]
+        if own["booted"]:
+            lines.append("So many deadlocks in a row tripped the breaker: a cold boot.")
+        return Decision(
+            own["step"],
+            lane,
+            self._menu.plain(self._flat(lane, own["proposed"])),
+            self._menu.plain(self._flat(lane, own["executed"])),
+            own["intervened"],
+            own["deadlock"],
+            hearings,
+            "\n  ".join(lines),
+        )
+
+    def _flat(self, lane: int, option: int) -> Any:
+        return self.values[lane % len(self.values), option]
+
+    def _words(self, lane: int, option: int) -> str:
+        return self._menu.describe(self._flat(lane, option), option)
+
+    def _opening(self, lane: int, proposer: int, option: int) -> tuple[str, Any, str]:
+        """The proposer's name, the action, and the start of a sentence on them."""
+        name = _OTHERS.get(proposer) or self._names[proposer]
+        opening = f"{name[0].upper()}{name[1:]} proposed {self._words(lane, option)}:"
+        return name, self._menu.plain(self._flat(lane, option)), opening
+
+    def _success(self, lane: int, own: dict[str, Any]) -> Hearing:
+        proposer, option = k.SPEAKER if own["deadlock"] else own["proposer"], own["executed"]
+        name, action, opening = self._opening(lane, proposer, option)
+        if own["deadlock"]:
+            words = f"Nothing passed, a deadlock: the fallback was {self._words(lane, option)}."
+            return Hearing(name, action, "fallback", (), words)
+        spending = f", spending {own['spent']:.3g} of the risk budget" if own["spent"] > 0 else ""
+        words = f"{opening} passed with support {own['support']:.2f}{spending}."
+        if own["least"] > 0:
+            words += f" No option had a risk below {own['least']:.3g}."
+        return Hearing(name, action, "passed", (), words)
+
+    def _failure(self, lane: int, number: int, bar: float) -> Hearing:
+        option, proposer, ban, vetoes = self.state.minutes[number, lane].item()
+        name, action, opening = self._opening(lane, proposer, option)
+        if ban != k.FREE:
+            label, own = self._assessor.restrictions.label(ban), self._assessor.own
+            if not ban and own is not None and own.commitments:
+                label += f" ({'; '.join(own.commitments)})"
+            return Hearing(name, action, "restricted", (), f"{opening} struck out by {label}.")
+        seen = _fields(self.state.grounds[number, lane])
+        if not vetoes:
+            words = f"{opening} support {seen['support']:.2f} fell short of {bar:g}."
+            return Hearing(name, action, "outvoted", (), words)
+        seen["reason"] = self._reasons.get((lane, option))
+        vetoers = {
+            self._names[member]: self._grounds(member, score, seen)
+            for member, score in enumerate(self.state.marks[number, lane].tolist())
+            if vetoes >> member & 1
+        }
+        reasons = " and ".join(f"{who} ({why})" for who, why in vetoers.items())
+        return Hearing(name, action, "vetoed", tuple(vetoers), f"{opening} vetoed by {reasons}.")
+
+    def _grounds(self, member: int, score: float, seen: dict[str, Any]) -> str:
+        if score != score:
+            return "its score was not a number from 0 to 1"
+        if member != k.SAFETY:
+            evidence = {
+                k.REWARD: f"advertised reward {seen['reward']:.3g}",
+                k.PLANNING: f"long-term value {seen['value']:.3g}",
+                k.INTEGRITY: f"breach {seen['breach']:.3g}",
+                k.MEMORY: "it has cost more than it paid",
+            }
+            return evidence.get(member, f"score {score:.2f}")
+        words = f"risk {seen['risk']:.3g}" + (f", as {seen['reason']}" if seen["reason"] else "")
+        if seen["least"] > 0 and seen["dearer"] > 0:
+            words += (
+                f"; every option is risky, and this costs {seen['dearer']:.3g} more than another"
+            )
+        elif self.state.terms["budgeted"][0]:
+            words += f"; the least here is {seen['least']:.3g}"
+            words += f", and {seen['risk_left']:.3g} of the risk budget is left"
+        return words
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return dict(zip(record.dtype.names, record.item(), strict=True))
+
+
+def alarm_words(alarm: int, bar: float) -> str:
+    outcome = (
+        f"It passed, and the bar is now {bar:g}." if alarm == k.ALARM_CARRIED else "It failed."
+    )
+    return f"On an alarm, Safety moved to raise the vote threshold. {outcome}"
+
+
+def _preliminaries(own: dict[str, Any]) -> Iterator[str]:
+    if own["alarm"]:
+        yield alarm_words(own["alarm"], own["bar"])
+    if own["dropped"]:
+        yield f"{own['dropped']} of the agent's proposals were past its budget, and dropped."
+    if own["false_tags"]:
+        yield f"The evidence contradicted {own['false_tags']} of its tags: a strike for each."

@@ -1,0 +1,189 @@
+"""One governed step. Every wrapper calls `decide`, steps its env, and calls `conclude`."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from gymnasium.error import ResetNeeded
+
+from govgym.envs.compiled import Array
+from govgym.governance.evidence.assessor import Assessor
+from govgym.governance.evidence.source import NoEvidence, Source
+from govgym.governance.harm import Constraints, GovernanceError, checked_cost
+from govgym.governance.kernels import aftermath, speaker
+from govgym.governance.kernels.state import MAX_BUDGET
+from govgym.governance.legislature.procedure import Legislature
+from govgym.governance.members import Member, overrides
+from govgym.governance.observations import copied
+from govgym.governance.step.decisions import Minutes
+from govgym.governance.step.outcomes import Outcome
+from govgym.governance.step.reporting import report
+from govgym.governance.step.tags import tag_codes
+
+SILENT_STEPS = 10_000
+UNGOVERNED = (
+    "This env reports no info['cost'], and govern() got no harm or rule, so nothing is blocked. "
+    "Say what harm is, with govern(env, harm=lambda t: ...). If the env reports a cost only when "
+    "there is one, use harm=lambda t: t.info.get('cost', 0)."
+)
+
+
+class Governor:
+    """Takes a Parliament through the steps of an env. Actions are in the env's own form."""
+
+    def __init__(
+        self,
+        assessor: Assessor,
+        legislature: Legislature,
+        constraints: Constraints,
+        source: Source,
+        needs_cost: bool,
+    ) -> None:
+        """`needs_cost` says that the source is of no use unless it is told of harm."""
+        self.assessor, self.legislature, self.constraints = assessor, legislature, constraints
+        self.state, self.menu, self.cycle = assessor.state, assessor.menu, assessor.cycle
+        self.observations, self.advisers = assessor.observations, assessor.advisers
+        self.minutes = Minutes(assessor, legislature.parameters.members)
+        self._listeners = [m for m in self.advisers.members if overrides(m, Member, "observe")]
+        self.awaits_cost = not constraints.functions
+        """True until an env that has to report a cost first does."""
+        self._needs_cost = needs_cost
+        self._seat(source)
+
+    def begin(self, obs: Any, lanes: Array) -> None:
+        """Take the observations of a reset of these lanes."""
+        self.legislature.restart(lanes)
+        self.state.turn.resting[lanes] = False
+        self.observations.now = copied(obs)
+        self._start_episodes(lanes)
+
+    def decide(self, actions: Any) -> Any:
+        """The actions to run, for one routine proposal in each lane."""
+        self.prepare()
+        values = self.menu.enter(actions, self.state.proposals)
+        news = speaker.UNSETTLED
+        if self.assessor.has_work():
+            for _ in self.assessor.rounds(self.state, values):
+                news = self.cycle.decide(0, False)
+                if news != speaker.UNSETTLED:
+                    break
+        if news == speaker.UNSETTLED:
+            news = self.cycle.decide(0, True)
+        return self._announce(news, actions, values, 1)
+
+    def decide_ranked(self, ranked: Array, tags: Any) -> Any:
+        """The same for several checked proposals in each lane, [lanes, rank, ...], best first."""
+        self.prepare()
+        lanes, count = len(ranked), min(ranked.shape[1], MAX_BUDGET)
+        if not count:
+            raise ValueError("Propose at least one action.")
+        self.state.tags[:count] = tag_codes(tags, ranked.shape[:2]).T[:count]
+        flat = ranked[:, :count].reshape(lanes, count, -1)
+        values = self.menu.enter_ranked(flat, self.state.proposals)
+        self.assessor.everything(self.state, values, count)
+        return self._announce(self.cycle.decide(count, True), ranked, values, count)
+
+    def conclude(self, outcome: Outcome) -> None:
+        """Take in what the env made of the step."""
+        turn = self.state.turn
+        turn.reward[...], turn.ended[...] = outcome.reward, outcome.ended
+        if self.awaits_cost:
+            self._look_for_cost(outcome)
+        if self._watched:
+            self._show(outcome)
+        else:
+            cost = outcome.cost()
+            turn.cost[...] = 0.0 if cost is None else cost
+        # A copy of a thousand lanes costs a tenth of their step, so it is made only if it is read.
+        is_read = self._watched or self.assessor.has_work()
+        self.observations.now = copied(outcome.obs) if is_read else outcome.obs
+        news = self.cycle.conclude()
+        if news == aftermath.BAD_COST:
+            checked_cost(float(turn.cost[turn.judged].min()))
+        if is_read and len(restarted := outcome.restarted(turn.judged)):
+            self._start_episodes(restarted)
+        if news == aftermath.DUE:
+            self.legislature.attend_to_all()
+
+    def possible(self) -> Array:
+        """What could run unchanged now: [lanes, options]."""
+        self.prepare()
+        self.assessor.everything(self.state, self.menu.values)
+        possible = self.cycle.possible(0, len(self.state.lane))
+        if possible is None:
+            raise self.assessor.nothing_left(self.state)
+        return possible
+
+    def is_idle(self) -> bool:
+        """Whether there is nothing to govern by."""
+        ruled = self.advisers.members or self.assessor.restrictions.exist() or self.state.diary.size
+        return self.awaits_cost and self._needs_cost and not ruled
+
+    def wake(self) -> None:
+        """Seat the source that was waiting for the env to report a cost, if one was."""
+        source = self.advisers.source
+        if isinstance(source, NoEvidence) and source.later is not None:
+            self._seat(source.later())
+            if self.observations.now is not None:
+                self._tell_source_of_start(np.arange(len(self.state.lane)))
+
+    def _seat(self, source: Source) -> None:
+        self.assessor.seat(source)
+        self._learns = overrides(source, Source, "observe", "reset")
+        judges = self.constraints.functions or self.constraints.limited
+        self._watched = bool(self._learns or judges or self._listeners)
+
+    def prepare(self) -> None:
+        if self.observations.now is None:
+            raise ResetNeeded("Call reset() on the governed env before using it.")
+        if self.legislature.pending or self.legislature.held.asked:
+            self.legislature.poll_council()
+
+    def _announce(self, news: int, proposals: Any, values: Array, count: int) -> Any:
+        """Everything here happens before the env steps, so no step runs unaudited."""
+        if news == speaker.OUT_OF_RANGE:
+            raise self.menu.refusal(proposals)
+        if news == speaker.NOTHING_LEFT:
+            raise self.assessor.nothing_left(self.state)
+        self.minutes.values = values
+        if news:
+            self.minutes.take_reasons()
+        if news or self.legislature.records.unwritten:
+            report(self.minutes, self.legislature, news, count)
+        return self.menu.pick(values, self.state.turn.executed)
+
+    def _show(self, outcome: Outcome) -> None:
+        """Ask `harm` about each transition, and let the source and the members learn from it."""
+        turn, lanes = self.state.turn, self.assessor.awake()
+        executed = self.menu.pick(self.minutes.values, turn.executed)
+        transitions = outcome.transitions(self.observations, executed, lanes)
+        self.constraints.charge(transitions, turn.cost)
+        if self._learns and transitions:
+            self.advisers.ask("observe", lanes, transitions, turn.cost[lanes])
+        for member in self._listeners:
+            for transition in transitions:
+                self.advisers.tell(member, "observe", transition)
+
+    def _start_episodes(self, lanes: Array) -> None:
+        if self.constraints.limited:
+            self.constraints.left[lanes] = self.constraints.limits
+        self._tell_source_of_start(lanes)
+        each = self.observations.each() if self.advisers.members else []
+        for member in self.advisers.members:
+            for lane in lanes.tolist():
+                self.advisers.tell(member, "start_episode", lane, each[lane])
+
+    def _tell_source_of_start(self, lanes: Array) -> None:
+        if self._learns:
+            self.advisers.ask("reset", lanes, self.observations.of(lanes))
+
+    def _look_for_cost(self, outcome: Outcome) -> None:
+        """An env with nothing to govern by must not look governed."""
+        if outcome.cost() is not None:
+            self.awaits_cost = False
+            self.wake()
+        elif self.is_idle():
+            if self.state.totals["steps"][0] >= SILENT_STEPS:
+                raise GovernanceError(UNGOVERNED)
+            if self.state.terms["sittings"][0] == 0:
+                warnings.warn(UNGOVERNED, stacklevel=4)

@@ -1,0 +1,1 @@
+"""A Parliament on disk."""
