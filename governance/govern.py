@@ -25,7 +25,7 @@ def govern(env: "VecEnv", **keywords: Unpack[Keywords]) -> "GovernedVecEnv": ...
 def govern(env: Any, **keywords: Unpack[Keywords]) -> Any:
     """Put every action in a Gymnasium Env, a VectorEnv or an SB3 VecEnv before a Parliament.
 
-    `harm=` says what harm is; `govgym.governance.founding.keywords.Keywords` describes every keyword.
+    `harm=` says what harm is. The class `Keywords` describes every keyword.
     """
     if isinstance(env, gym.Env):
         return GovernedEnv(env, **keywords)
