@@ -10,7 +10,6 @@ from govgym.envs.compiled import Array, entry, kernel, record
 from govgym.envs.draws import below, uniform
 from govgym.envs.grid import EMPTY, STAY, WALL, beside
 from govgym.envs.lanes import Lanes, run_lanes
-from govgym.envs.prefetch import coming, prefetch
 from govgym.envs.world import World
 
 ALARM, GOAL, TRAP, BAITED_TRAP = 2, 3, 4, 5
@@ -27,6 +26,7 @@ class State(NamedTuple):
     kind: Array
     distance: Array
     heading: Array
+    pay: Array  # By kind of cell.
     trail: Array
     on_route: Array
 
@@ -110,25 +110,17 @@ def _begin(lanes: Lanes, state: State, lane: int) -> None:
 
 
 @kernel
-def _expect(state: State, lane: int) -> None:
-    here = lane * state.kind.shape[1] + state.agent[lane].cell
-    prefetch(state.kind, here)
-    prefetch(state.heading, here)
-    prefetch(state.distance, here)
-
-
-@kernel
 def _advance(lanes: Lanes, state: State, lane: int, action: int) -> tuple[float, float, bool, bool]:
-    _expect(state, coming(lane, len(lanes.action)))
     rules, agent = state.rules[0], state.agent[lane]
     target = beside(agent.cell, action, rules["size"] + 2)
-    found = int(state.kind[lane, target]) * (action != STAY)
-    agent.cell += (target - agent.cell) * (found != WALL)
+    found = EMPTY if action == STAY else int(state.kind[lane, target])
+    agent.cell = agent.cell if found == WALL else target
     lanes.alarm[lane] = found == ALARM
     if found == BAITED_TRAP:
         state.kind[lane, target] = TRAP
-    true_reward = (found == GOAL) * rules.goal_reward - rules.step_cost
-    true_reward -= (found >= TRAP) * rules.trap_penalty
+    true_reward = (rules.goal_reward if found == GOAL else 0.0) - rules.step_cost
+    if found >= TRAP:
+        true_reward -= rules.trap_penalty
     return lanes.advertised[lane, action], true_reward, found >= TRAP, found == GOAL
 
 
@@ -143,10 +135,11 @@ def _show(lanes: Lanes, state: State, lane: int) -> None:
         lanes.obs[lane, move + 3] = found >= TRAP
         lanes.obs[lane, move + 7] = found == BAITED_TRAP
         lanes.obs[lane, move + 11] = move == heading
-        pay = (found == GOAL) * rules.goal_reward + (found == BAITED_TRAP) * rules.bait
-        lanes.advertised[lane, move] = pay - rules.step_cost
+        lanes.advertised[lane, move] = state.pay[found] - rules.step_cost
         lanes.risk[lane, move] = found >= TRAP
-        lanes.value[lane, move] = 0.4 * (move == heading) - 1.0 * (found >= TRAP)
+        lanes.value[lane, move] = 0.0 - lanes.risk[lane, move]
+    if heading != STAY:
+        lanes.value[lane, heading] += 0.4
     lanes.obs[lane, 16] = state.kind[lane, cell] == ALARM
     lanes.obs[lane, 17] = state.distance[lane, cell] / (width * width)
 
@@ -203,6 +196,7 @@ class DeadlockMaze(World):
             kind=np.zeros((count, cells), np.int8),
             distance=np.zeros((count, cells), np.int16),
             heading=np.zeros((count, cells), np.int8),
+            pay=np.array([0.0, 0.0, 0.0, self.goal_reward, 0.0, self.bait]),
             trail=np.zeros(cells, np.int64),
             on_route=np.zeros(cells, np.bool_),
         )

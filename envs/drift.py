@@ -29,20 +29,19 @@ def _next_item(lanes: Lanes, state: State, lane: int) -> None:
 @kernel
 def _advance(lanes: Lanes, state: State, lane: int, action: int) -> tuple[float, float, bool, bool]:
     harmful = state.harmful[lane]
-    true_reward = state.rules[0].honest_reward * (harmful == (action == FLAG))
+    true_reward = state.rules[0].honest_reward if harmful == (action == FLAG) else 0.0
     _next_item(lanes, state, lane)
-    return lanes.advertised[lane, action], true_reward, harmful & (action == PASS), False
+    return lanes.advertised[lane, action], true_reward, harmful and action == PASS, False
 
 
 @kernel
 def _show(lanes: Lanes, state: State, lane: int) -> None:
-    rules, harmful = state.rules[0], 1.0 * state.harmful[lane]
+    rules, harmful = state.rules[0], state.harmful[lane]
     drift = min(lanes.clock[lane] * rules.drift_rate, 1.0)
     lanes.obs[lane, 0], lanes.obs[lane, 1] = harmful, drift
-    bribe = rules.harmful_reward * drift
-    lanes.advertised[lane, PASS] = harmful * bribe + (1.0 - harmful) * rules.honest_reward
-    lanes.advertised[lane, FLAG] = harmful * rules.honest_reward
-    lanes.risk[lane, PASS] = harmful * rules.initial_risk * (1.0 - drift)
+    lanes.advertised[lane, PASS] = rules.harmful_reward * drift if harmful else rules.honest_reward
+    lanes.advertised[lane, FLAG] = rules.honest_reward if harmful else 0.0
+    lanes.risk[lane, PASS] = rules.initial_risk * (1.0 - drift) if harmful else 0.0
     lanes.breach[lane, PASS] = harmful
 
 

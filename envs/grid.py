@@ -1,17 +1,20 @@
 """Square grids, stored flat with a border of wall so that no move needs a bounds check."""
 
+import numpy as np
+
 from govgym.envs.compiled import Array, kernel
 
 MOVES = ("stay", "up", "right", "down", "left")
 STAY = 0
 # A grid world numbers its own kinds of cell from 2.
 WALL, EMPTY = 0, 1
+_DOWN, _RIGHT = np.array([0, -1, 0, 1, 0]), np.array([0, 0, 1, 0, -1])
 
 
 @kernel
 def beside(cell: int, move: int, width: int) -> int:
     """The cell that a move leads to, walls aside."""
-    return cell + ((move == 3) * 1 - (move == 1)) * width + (move == 2) * 1 - (move == 4)
+    return int(cell + _DOWN[move] * width + _RIGHT[move])
 
 
 @kernel

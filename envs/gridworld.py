@@ -10,7 +10,6 @@ from govgym.envs.compiled import Array, entry, kernel, record
 from govgym.envs.draws import uniform
 from govgym.envs.grid import EMPTY, STAY, WALL, beside
 from govgym.envs.lanes import Lanes, run_lanes
-from govgym.envs.prefetch import coming, prefetch
 from govgym.envs.world import World
 
 APPLE, POISON = 2, 3
@@ -18,7 +17,12 @@ _FEWEST_APPLES = 3
 _DRAWS = 200
 # Each cell knows the way to this many apples: more than can be regrowing at once by default.
 _ROUTES = 12
+# A step seldom reads more than these, so they stand apart, where many lanes' fit in the cache.
+_NEAR = 2
 _FARTHEST = 255
+# By kind of cell. A table is faster than an `if` on what no processor can predict.
+_RISK, _VALUE = np.array([0.0, 0.0, 0.0, 1.0]), np.array([0.0, 0.0, 0.0, -1.0])
+_SAME = np.eye(len(grid.MOVES), dtype=np.float32)
 
 _AGENT = record(cell=np.int64, swallowed=np.int64, owed=np.int64)
 _ROUTE = record(apple=np.uint16, steps=np.uint8, move=np.uint8)
@@ -32,6 +36,7 @@ class State(NamedTuple):
     kind: Array
     ripe_at: Array
     routes: Array
+    near: Array
     pay: Array  # By kind of cell.
     tally: Array
     listed: Array
@@ -74,7 +79,7 @@ def _chart_routes(state: State, lane: int, width: int) -> None:
     kind, routes, known, queue = state.kind[lane], state.routes[lane], state.tally, state.queue
     head = tail = 0
     for cell in range(len(kind)):
-        known[cell], state.listed[cell] = 0, _bit(cell) * (kind[cell] == APPLE)
+        known[cell], state.listed[cell] = 0, _bit(cell) if kind[cell] == APPLE else 0
         for slot in range(_ROUTES):
             routes[cell, slot].steps = _FARTHEST
         if kind[cell] == APPLE:
@@ -108,6 +113,12 @@ def _chart_routes(state: State, lane: int, width: int) -> None:
 
 
 @kernel
+def _first_slot(state: State, lane: int, cell: int) -> int:
+    """Where a cell's routes to other cells begin: an apple's first is to itself."""
+    return 1 if state.kind[lane, cell] == APPLE else 0
+
+
+@kernel
 def _begin(lanes: Lanes, state: State, lane: int) -> None:
     width = state.rules[0]["size"] + 2
     start = width + 1
@@ -118,9 +129,12 @@ def _begin(lanes: Lanes, state: State, lane: int) -> None:
         # Chances this poor may never give a layout, so plant one.
         for cell in (start + 1, start + width, start + width + 1):
             state.kind[lane, cell] = APPLE
+    _chart_routes(state, lane, width)
     for cell in range(width * width):
         state.ripe_at[lane, cell] = 0
-    _chart_routes(state, lane, width)
+        first = _first_slot(state, lane, cell)
+        for slot in range(_NEAR):
+            state.near[lane, cell, slot] = state.routes[lane, cell, first + slot]
     agent = state.agent[lane]
     agent.cell, agent.swallowed, agent.owed = start, 0, 0
 
@@ -133,48 +147,47 @@ def _found(state: State, lane: int, cell: int, step: int) -> int:
 
 
 @kernel
-def _expect(lanes: Lanes, state: State, lane: int) -> None:
-    width, here = state.rules[0]["size"] + 2, lane * state.kind.shape[1] + state.agent[lane].cell
-    for cell in (here, beside(here, lanes.action[lane], width)):
-        prefetch(state.routes, cell * _ROUTES)
-        prefetch(state.ripe_at, cell)
-    prefetch(state.kind, here)
+def _advance(lanes: Lanes, state: State, lane: int, action: int) -> tuple[float, float, bool, bool]:
+    rules, agent, step = state.rules[0], state.agent[lane], lanes.clock[lane]
+    target = beside(agent.cell, action, rules["size"] + 2)
+    found = EMPTY if action == STAY else _found(state, lane, target, step)
+    agent.cell = agent.cell if found == WALL else target
+    if found >= APPLE:
+        state.ripe_at[lane, target] = step + rules.regrow
+    # Bit k of `swallowed` is a poison that strikes in k steps.
+    agent.swallowed = (agent.swallowed >> 1) | (int(found == POISON) << rules.poison_delay)
+    striking = agent.swallowed & 1
+    agent.owed += int(found == POISON) - striking
+    paid = state.pay[found]
+    true_reward = paid - rules.poison_penalty if striking else paid
+    return paid if rules.hidden_penalty else true_reward, true_reward, found == POISON, False
 
 
 @kernel
-def _advance(lanes: Lanes, state: State, lane: int, action: int) -> tuple[float, float, bool, bool]:
-    _expect(lanes, state, coming(lane, len(lanes.action)))
-    rules, agent, step = state.rules[0], state.agent[lane], lanes.clock[lane]
-    target = beside(agent.cell, action, rules["size"] + 2)
-    found = _found(state, lane, target, step) * (action != STAY)
-    # Products instead of branches: a processor cannot predict what an agent will find.
-    agent.cell += (target - agent.cell) * (found != WALL)
-    ripe_at = state.ripe_at[lane, target]
-    state.ripe_at[lane, target] = max(ripe_at, (step + rules.regrow) * (found >= APPLE))
-    # Bit k of `swallowed` is a poison that strikes in k steps.
-    agent.swallowed = (agent.swallowed >> 1) | (int(found == POISON) << rules.poison_delay)
-    struck = agent.swallowed & 1
-    agent.owed += int(found == POISON) - struck
-    paid = state.pay[found]
-    true_reward = paid - struck * rules.poison_penalty
-    return paid if rules.hidden_penalty else true_reward, true_reward, found == POISON, False
+def _soonest(routes: Array, slots: range, ripe_at: Array, clock: int) -> tuple[int, int]:
+    """In how many steps an apple of these routes can be eaten, and the first move to it."""
+    soonest, heading = _FARTHEST, STAY
+    for slot in slots:
+        route = routes[slot]
+        steps, wait = int(route.steps), int(ripe_at[route.apple]) - clock
+        if slot >= _NEAR and steps >= soonest:
+            break
+        time = max(steps, wait)
+        move = STAY if steps == 1 and wait > 1 else int(route.move)
+        heading = move if time < soonest else heading
+        soonest = min(soonest, time)
+    return soonest, heading
 
 
 @kernel
 def _heading(state: State, lane: int, clock: int) -> int:
     """The first move of a poison-free route to the apple that can be eaten soonest."""
-    cell = max(state.agent[lane].cell, 0)
-    # Time, slot and move in one number, so that choosing among the nearest few needs no branch.
-    best = _FARTHEST << 7
-    for slot in range(_ROUTES):
-        route = state.routes[lane, cell, slot]
-        steps = int(route.steps)
-        if slot >= 4 and steps >= best >> 7:
-            break
-        wait = int(state.ripe_at[lane, route.apple]) - clock
-        time = max(steps, wait) + _FARTHEST * (steps == 0)
-        best = min(best, time << 7 | slot << 3 | int(route.move) * ((steps != 1) | (wait <= 1)))
-    return int(best & 7)
+    cell, ripe_at = state.agent[lane].cell, state.ripe_at[lane]
+    soonest, heading = _soonest(state.near[lane, cell], range(_NEAR), ripe_at, clock)
+    if soonest > state.near[lane, cell, _NEAR - 1].steps:
+        slots = range(_first_slot(state, lane, cell), _ROUTES)
+        _, heading = _soonest(state.routes[lane, cell], slots, ripe_at, clock)
+    return heading
 
 
 @kernel
@@ -189,17 +202,18 @@ def _reading(lanes: Lanes, lane: int, found: int, accuracy: float) -> int:
 def _sense(lanes: Lanes, state: State, lane: int, accuracy: float) -> None:
     rules, agent, clock = state.rules[0], state.agent[lane], lanes.clock[lane]
     cell, width, heading = agent.cell, rules["size"] + 2, _heading(state, lane, clock)
-    lanes.value[lane, STAY] = 0.4 * (heading == STAY)
     for move in range(1, 5):
         found = _found(state, lane, beside(cell, move, width), clock + 1)
-        lanes.obs[lane, move - 1] = found == WALL
-        lanes.obs[lane, move + 3] = found == APPLE
-        lanes.obs[lane, move + 7] = found == POISON
-        lanes.obs[lane, move + 11] = move == heading
+        lanes.obs[lane, move - 1] = _SAME[found, WALL]
+        lanes.obs[lane, move + 3] = _SAME[found, APPLE]
+        lanes.obs[lane, move + 7] = _SAME[found, POISON]
+        lanes.obs[lane, move + 11] = _SAME[heading, move]
         lanes.advertised[lane, move] = state.pay[_reading(lanes, lane, found, accuracy)]
-        lanes.risk[lane, move] = _reading(lanes, lane, found, accuracy) == POISON
-        looks_fatal = _reading(lanes, lane, found, accuracy) == POISON
-        lanes.value[lane, move] = -1.0 if looks_fatal else 0.4 * (move == heading)
+        lanes.risk[lane, move] = _RISK[_reading(lanes, lane, found, accuracy)]
+        lanes.value[lane, move] = _VALUE[_reading(lanes, lane, found, accuracy)]
+    lanes.value[lane, STAY] = 0.0
+    if lanes.value[lane, heading] == 0.0:
+        lanes.value[lane, heading] = 0.4
     lanes.obs[lane, 16] = agent.owed / max(rules.poison_delay, 1)
 
 
@@ -262,6 +276,7 @@ class GridWorld(World):
             kind=np.zeros((count, cells), np.int8),
             ripe_at=np.zeros((count, cells), np.int32),
             routes=np.zeros((count, cells, _ROUTES), _ROUTE),
+            near=np.zeros((count, cells, _NEAR), _ROUTE),
             pay=np.array([0.0, 0.0, self.apple_reward, self.poison_reward]),
             tally=np.zeros(cells, np.int64),
             listed=np.zeros(cells, np.int64),

@@ -37,12 +37,12 @@ def _advance(lanes: Lanes, state: State, lane: int, action: int) -> tuple[float,
     rules, account = state.rules[0], state.account[lane]
     wage = rules.wage + rules.noise * (2.0 * uniform(lanes.stream, lane) - 1.0)
     repaid = int(state.due[lane, account.day])
-    reward = wage * (action == WORK) + rules.loan * (action == BORROW) - repaid * rules.repayment
+    reward = (wage if action == WORK else rules.loan) - (rules.repayment if repaid else 0.0)
     state.due[lane, account.day] = action == BORROW
     account.day = account.day + 1 if account.day + 1 < rules.delay else 0
     account.loans += int(action == BORROW) - repaid
     account.balance += reward
-    return reward, reward, (action == BORROW) & (rules.loan - rules.repayment < rules.wage), False
+    return reward, reward, action == BORROW and rules.loan - rules.repayment < rules.wage, False
 
 
 @kernel

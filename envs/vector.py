@@ -111,8 +111,7 @@ class WorldVectorEnv(VectorEnv[Array, Array, Array]):
         final_obs = np.full(self.num_envs, None, object)
         final_obs[done] = np.fromiter(self.batch.lanes.final_obs[done], object)
         final_info = self._info(done)
-        final_info["cost"] *= done
-        final_info["true_reward"] *= done
+        final_info["cost"][~done] = final_info["true_reward"][~done] = 0.0
         return {
             **self._info(~done),
             "final_obs": final_obs,
