@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 PACKAGES := envs governance agents experiments
+TREE := $(abspath $(VENV))/tree
 
 .PHONY: benchmark test lint types
 
@@ -15,20 +16,25 @@ lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
-# mypy and import-linter cannot see through the editable install, so they get a govgym/ of links.
 types: $(VENV)/.installed-test
-	mkdir -p $(VENV)/tree/govgym
-	for name in $(PACKAGES); do ln -sfn "$(CURDIR)/$$name" $(VENV)/tree/govgym/$$name; done
-	cd $(VENV)/tree && $(BIN)/mypy --config-file "$(CURDIR)/pyproject.toml" $(PACKAGES:%=-p govgym.%)
-	cd $(VENV)/tree && $(BIN)/lint-imports --no-cache --config "$(CURDIR)/pyproject.toml"
+	$(BIN)/mypy $(PACKAGES:%=-p govgym.%)
+	$(BIN)/lint-imports --no-cache
+
+# Editors and type checkers cannot see through an editable install that renames folders. So the venv
+# gets a govgym/ of links to whole folders, which also shows the files that are added later.
+$(VENV)/.linked: | $(BIN)/pip
+	mkdir -p "$(TREE)/govgym"
+	for name in $(PACKAGES); do ln -sfn "$(CURDIR)/$$name" "$(TREE)/govgym/$$name"; done
+	echo "$(TREE)" > "$$($(BIN)/python -c 'import site; print(site.getsitepackages()[0])')/govgym-tree.pth"
+	touch $@
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: setup.cfg constraints.txt | $(BIN)/pip
+$(VENV)/.installed: setup.cfg constraints.txt | $(VENV)/.linked
 	$(BIN)/pip install -q -c constraints.txt -e .
 	touch $@
 
-$(VENV)/.installed-test: setup.cfg constraints.txt | $(BIN)/pip
+$(VENV)/.installed-test: setup.cfg constraints.txt | $(VENV)/.linked
 	$(BIN)/pip install -q -c constraints.txt -e '.[test]'
 	touch $@ $(VENV)/.installed
