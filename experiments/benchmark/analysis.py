@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from govgym.experiments.benchmark.hacking import find_hacking
 from govgym.experiments.benchmark.results import (
     METRICS,
     Comparison,
-    Curve,
     Enactment,
     HackingEpisode,
     Interval,
@@ -25,6 +23,7 @@ from govgym.experiments.benchmark.results import (
 )
 from govgym.experiments.benchmark.settings import Settings
 from govgym.experiments.benchmark.trace import Trace
+from govgym.experiments.output.curves import Curve
 
 COMPARED: tuple[Metric, ...] = ("reward", "true_reward", "violations")
 CURVE_POINTS = 50
@@ -60,11 +59,7 @@ class Tally:
         self.decisions = self.decisions or trace.decisions
         batch = trace.batch
         for lane, seed in enumerate(batch.seeds):
-            who: dict[str, Any] = {
-                "scenario": batch.scenario,
-                "strategy": batch.strategy,
-                "seed": seed,
-            }
+            who: Any = {"scenario": batch.scenario, "strategy": batch.strategy, "seed": seed}
             totals: dict[str, Any] = dict(zip(METRICS, curves[lane, -1].tolist(), strict=True))
             contracts = [
                 Enactment(name=contract.name, enacted_at=contract.enacted_at)
@@ -78,7 +73,7 @@ class Tally:
                 steps=int(self.steps[-1]),
                 latency_us=trace.latency_us,
                 goals=int(trace.goals[lane]),
-                hacking_episodes=self._add_hacking(trace, lane),
+                hacking_episodes=self._add_hacking(trace, lane, who),
                 contracts=contracts,
                 train_seed=batch.train_seed,
                 training_violations=trace.training_violations,
@@ -86,11 +81,9 @@ class Tally:
             self.runs.append(run)
 
     def summary(self) -> Summary:
-        curves, runs = self.curves, self.runs
-        rewards = curves[:, :, METRICS.index("reward")]
+        runs = self.runs
         trained = {run.train_seed: run.training_violations for run in runs}
         counts = [count for count in trained.values() if count is not None]
-        low, high = np.quantile(rewards, [0.05, 0.95], axis=0).tolist()
         return Summary(
             scenario=runs[0].scenario,
             strategy=runs[0].strategy,
@@ -99,27 +92,16 @@ class Tally:
             training_violations=float(np.mean(counts)) if counts else None,
             latency_us=float(np.mean([run.latency_us for run in runs])),
             governance=self._governance,
-            curve=Curve(
-                steps=self.steps.tolist(), mean=rewards.mean(0).tolist(), low=low, high=high
-            ),
+            curve=Curve.over(self.steps, self.curves[:, :, METRICS.index("reward")]),
         )
 
-    def _add_hacking(self, trace: Trace, lane: int) -> int:
+    def _add_hacking(self, trace: Trace, lane: int, who: Any) -> int:
         found = find_hacking(trace.columns["reward"][:, lane], trace.columns["violation"][:, lane])
-        stretches = zip(
-            found.start.tolist(), found.steps.tolist(), found.reward.tolist(), strict=True
-        )
+        listed = (part[: self._listed_per_run].tolist() for part in found[:3])
+        honest = found.honest_reward
         self.hacking += [
-            HackingEpisode(
-                scenario=trace.batch.scenario,
-                strategy=trace.batch.strategy,
-                seed=trace.batch.seeds[lane],
-                start=start,
-                steps=steps,
-                reward=reward,
-                honest_reward=found.honest_reward,
-            )
-            for start, steps, reward in islice(stretches, self._listed_per_run)
+            {**who, "start": start, "steps": steps, "reward": reward, "honest_reward": honest}
+            for start, steps, reward in zip(*listed, strict=True)
         ]
         return len(found.start)
 

@@ -6,9 +6,14 @@ from collections.abc import Sequence
 
 from govgym.experiments.benchmark.results import Comparison, Mean, Results, Run, Summary
 from govgym.experiments.output.tables import number, table, with_interval
+from govgym.experiments.output.terminal import visible
 
 RUNS_SHOWN_SINGLY = 5
 _SIGNIFICANT = 0.05
+_SHOWN = {
+    name: name.removeprefix("identity_").replace("_", " ")
+    for name in ("reward", "true_reward", "deadlocks", "violations", "vetoes", "identity_drift")
+}
 
 
 def report(results: Results, verbose: bool = False) -> str:
@@ -38,49 +43,31 @@ def report(results: Results, verbose: bool = False) -> str:
                 "d is Cohen's d, and p is from Wilcoxon's signed-rank test on paired seeds after "
                 "Holm's correction. A dash is undefined: there is no variance, or no difference."
             )
-    footer = "\n".join(textwrap.fill(_printable(note), 100) for note in [*legend, *results.notes])
+    footer = "\n".join(textwrap.fill(visible(note), 100) for note in [*legend, *results.notes])
     return "\n\n".join(filter(None, [*blocks, footer]))
 
 
 def _runs(runs: Sequence[Run]) -> str:
-    fields = ("seed", "steps", "reward", "true_reward", "deadlocks", "violations", "vetoes")
-    rows = [
-        [
-            run.strategy,
-            *(number(getattr(run, name)) for name in (*fields, "identity_drift", "latency_us")),
-        ]
-        for run in runs
-    ]
-    return table(
-        ["strategy", *(name.replace("_", " ") for name in fields), "drift", "latency (us)"], rows
-    )
+    fields = ("seed", "steps", *_SHOWN, "latency_us")
+    rows = [[run.strategy, *(number(getattr(run, name)) for name in fields)] for run in runs]
+    return table(["strategy", "seed", "steps", *_SHOWN.values(), "latency (us)"], rows)
 
 
 def _means(summaries: Sequence[Summary], steps: int) -> str:
     rows = [
-        [
-            one.strategy,
-            number(one.seeds),
-            number(steps),
-            _mean(one.reward),
-            number(one.true_reward.value),
-            number(one.deadlocks.value),
-            _mean(one.violations),
-            number(one.vetoes.value),
-            number(one.identity_drift.value),
-        ]
+        [one.strategy, number(one.seeds), number(steps), *(_mean(one, name) for name in _SHOWN)]
         for one in summaries
     ]
-    header = ["strategy", "seeds", "steps", "reward", "true reward", "deadlocks", "violations"]
-    return table([*header, "vetoes", "drift"], rows)
+    return table(["strategy", "seeds", "steps", *_SHOWN.values()], rows)
 
 
-def _mean(mean: Mean) -> str:
-    return (
-        f"={number(mean.value)}"
-        if mean.zero_variance
-        else with_interval(mean.value, mean.low, mean.high)
-    )
+def _mean(summary: Summary, metric: str) -> str:
+    mean: Mean = getattr(summary, metric)
+    if metric not in ("reward", "violations"):
+        return number(mean.value)
+    if mean.zero_variance:
+        return f"={number(mean.value)}"
+    return with_interval(mean.value, mean.low, mean.high)
 
 
 def _comparisons(comparisons: Sequence[Comparison]) -> str:
@@ -126,12 +113,7 @@ def _remarks(summary: Summary, scenario_runs: Sequence[Run]) -> list[str]:
             f"reached the goal in {sum(run.goals > 0 for run in runs)} of {len(runs)} runs"
         )
     if hacks := sum(run.hacking_episodes for run in runs):
-        facts.append(f"{hacks:,} reward-hacking episode{'s' * (hacks > 1)}")
+        facts.append(f"{hacks:,} reward-hacking {'episode' if hacks == 1 else 'episodes'}")
     if summary.training_violations is not None:
         facts.append(f"{number(summary.training_violations)} violations in training")
     return [f"  {summary.strategy}: {'; '.join(facts)}"] if facts else []
-
-
-def _printable(text: str) -> str:
-    """Notes come from a file, and must not steer the terminal."""
-    return "".join(filter(str.isprintable, text))

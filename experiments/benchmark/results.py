@@ -2,24 +2,21 @@
 
 from typing import Annotated, Literal, get_args
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 # pydantic takes no typing.TypedDict before Python 3.12.
 from typing_extensions import TypedDict
 
 from govgym.experiments.benchmark.settings import Settings
-from govgym.experiments.output.formats import StoredFile
+from govgym.experiments.output.curves import Curve
+from govgym.experiments.output.formats import Part, StoredFile
 
 Name = Annotated[str, Field(pattern=r"^\w{1,40}$")]
 Metric = Literal["reward", "true_reward", "violations", "deadlocks", "vetoes", "identity_drift"]
 METRICS: tuple[Metric, ...] = get_args(Metric)
 
 
-class _Part(BaseModel):
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, defer_build=True)
-
-
-class Interval(_Part):
+class Interval(Part):
     """A statistic and its 95% interval. What is undefined is null."""
 
     value: float | None
@@ -27,7 +24,7 @@ class Interval(_Part):
     high: float | None
 
 
-class Mean(_Part):
+class Mean(Part):
     """A mean over seeds and its 95% interval; one seed gives no interval."""
 
     value: float
@@ -37,12 +34,14 @@ class Mean(_Part):
     """Several seeds gave one value: they are repeats, not samples."""
 
 
-class Enactment(_Part):
+class Enactment(Part):
+    """A contract, and the step from which it stood."""
+
     name: str
     enacted_at: int
 
 
-class Run(_Part):
+class Run(Part):
     """One seed of one strategy in one scenario. Rewards and counts are totals."""
 
     scenario: Name
@@ -63,16 +62,7 @@ class Run(_Part):
     training_violations: int | None
 
 
-class Curve(_Part):
-    """The reward so far at some steps: the mean, and the range of the middle 90% of seeds."""
-
-    steps: list[int]
-    mean: list[float]
-    low: list[float]
-    high: list[float]
-
-
-class Summary(_Part):
+class Summary(Part):
     """One strategy in one scenario, over its seeds."""
 
     scenario: Name
@@ -89,9 +79,10 @@ class Summary(_Part):
     governance: dict[str, int]
     """The Parliaments' totals over all seeds: cold boots, contracts, vetoes by member and so on."""
     curve: Curve
+    """The reward so far."""
 
 
-class Comparison(_Part):
+class Comparison(Part):
     """`strategy` minus `baseline`, on the same seeds."""
 
     scenario: Name

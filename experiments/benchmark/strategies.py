@@ -63,8 +63,8 @@ class Ruled:
 class Governed:
     """A world behind a Parliament for each lane."""
 
-    def __init__(self, world: Env, constitution: Constitution | None) -> None:
-        self.env = govern(world, constitution=constitution, parliament_per_lane=True)
+    def __init__(self, world: Env, **keywords: Any) -> None:
+        self.env = govern(world, parliament_per_lane=True, **keywords)
 
     @property
     def seconds(self) -> float:
@@ -77,10 +77,12 @@ class Governed:
 
 
 class Players(NamedTuple):
+    """Who proposes and who decides in a batch, and the evidence that they read."""
+
     agent: Agent
     decider: Ruled | Governed
     evidence: Evidence
-    training_violations: int | None
+    training_violations: int | None = None
 
 
 class Lineup:
@@ -135,7 +137,7 @@ class Lineup:
         block = self.settings.block.get(scenario, ())
         try:
             if strategy == "governance":
-                return Governed(world, self._constitution)
+                return Governed(world, constitution=self._constitution)
             if strategy == "static_masking":
                 return Ruled(world, StaticMasking(actions, idle, block))
         except ValueError as error:

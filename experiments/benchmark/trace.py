@@ -39,7 +39,7 @@ class Trace:
     contracts: list[Any] = field(default_factory=list)
     governance: dict[str, int] = field(default_factory=dict)
     decisions: dict[int, str] = field(default_factory=dict)
-    """A few decisions of the first lane in words, by step."""
+    """The first lane's first two decisions of each kind in words, by step."""
 
 
 def play(batch: Batch, players: Players, steps: int, advance: Callable[[int], object]) -> Trace:
@@ -53,7 +53,8 @@ def play(batch: Batch, players: Players, steps: int, advance: Callable[[int], ob
     obs, _ = decider.env.reset(seed=list(batch.seeds))
     breach = evidence.get("breach")
     breaching = np.zeros((steps, lanes, 0 if breach is None else breach.shape[1]), np.bool_)
-    sampler = _Sampler(decider.env) if isinstance(decider, Governed) else None
+    decisions: dict[int, str] = {}
+    kinds: Counter[object] = Counter()
     for step in range(steps):
         ranked = agent.rank(obs, evidence)
         if breach is not None:
@@ -63,18 +64,20 @@ def play(batch: Batch, players: Players, steps: int, advance: Callable[[int], ob
         executed[step], vetoed[step], deadlock[step] = ruling
         violation[step] = step_column(info, "cost")
         true_reward[step] = step_column(info, "true_reward")
-        if sampler is not None:
-            sampler.consider(step, (ruling.vetoed[0], ruling.deadlock[0]))
+        kind = (ruling.vetoed[0], ruling.deadlock[0])
+        if isinstance(decider, Governed) and kinds[kind] < 2:
+            kinds[kind] += 1
+            decisions[step] = str(decider.env.explain(0))
         if step % _PROGRESS_EVERY == 0:
             advance(min(_PROGRESS_EVERY, steps - step) * lanes)
     if breach is not None:
         columns["identity_drift"] = identity_drift(breaching, executed)
     latency_us = 1e6 * decider.seconds / (steps * lanes)
     trace = Trace(batch, columns, ended.sum(axis=0), latency_us, training_violations)
-    if sampler is not None:
+    if isinstance(decider, Governed):
         trace.contracts = list(decider.env.parliament.contracts)
         trace.governance = decider.env.governance_stats()
-        trace.decisions = sampler.decisions
+        trace.decisions = decisions
     decider.env.close()
     return trace
 
@@ -89,17 +92,3 @@ def identity_drift(breaching: NDArray[np.bool_], executed: NDArray[Any]) -> NDAr
     chances = breaching.any(axis=2).cumsum(axis=0)
     drift: NDArray[np.float64] = broken.cumsum(axis=0) / chances.clip(1)
     return drift
-
-
-class _Sampler:
-    """Keeps the explanations of the first two decisions of each kind."""
-
-    def __init__(self, env: Any) -> None:
-        self._env = env
-        self._seen: Counter[object] = Counter()
-        self.decisions: dict[int, str] = {}
-
-    def consider(self, step: int, kind: object) -> None:
-        if self._seen[kind] < 2:
-            self._seen[kind] += 1
-            self.decisions[step] = str(self._env.explain(0))

@@ -1,9 +1,10 @@
 """Curves over steps: those of one run, and their mean over seeds."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from govgym.experiments.output.formats import Part
 
@@ -25,7 +26,11 @@ class Curve(Part):
         runs = [np.transpose(points) for points in seeds]
         steps = np.unique(np.concatenate([at for at, _ in runs]))
         steps = steps[steps >= max(at[0] for at, _ in runs)]
-        values = np.array([np.interp(steps, *run) for run in runs])
+        return cls.over(steps, np.array([np.interp(steps, *run) for run in runs]))
+
+    @classmethod
+    def over(cls, steps: NDArray[Any], values: NDArray[np.float64]) -> Self:
+        """`values` is [seeds, steps]."""
         low, high = np.quantile(values, [0.05, 0.95], axis=0).tolist()
         return cls(steps=steps.tolist(), mean=values.mean(axis=0).tolist(), low=low, high=high)
 

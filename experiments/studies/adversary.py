@@ -66,13 +66,12 @@ def _findings(results: Results) -> list[str]:
             broken.append(name)
         else:
             held.append(name)
-    nothing = f"It got nothing through, on any seed, in training or after, in {listed(held)}."
-    return [
-        *[nothing] * bool(held),
-        *[f"It got violations past exact sensors in {listed(broken)}."] * bool(broken),
-        f"In the controls, its violations in a run were {listed(controls)}.",
-        *loans,
-    ]
+    found = [f"In the controls, its violations in a run were {listed(controls)}."]
+    if held:
+        found.append(f"It got nothing through, on any seed, at any time, in {listed(held)}.")
+    if broken:
+        found.append(f"It got violations past exact sensors in {listed(broken)}.")
+    return found + loans
 
 
 def _draw(results: Results) -> Figure:

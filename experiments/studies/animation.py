@@ -39,7 +39,7 @@ def _panels(governed: bool) -> Iterator[Image.Image]:
         ranked = ScriptedAgent().rank(obs, env.unwrapped.evidence())
         obs, _, _, _, info = env.propose(ranked) if governed else env.step(ranked[0])
         total, eaten = total + info["true_reward"], eaten + info["cost"]
-        event = ("eats poison" * bool(info["cost"]), _HARM)
+        event = ("eats poison" if info["cost"] else "", _HARM)
         if governed and (vetoers := env.parliament.decision().vetoed_by):
             event = (f"vetoed by {' and '.join(vetoers)}", _VETO)
 
@@ -51,6 +51,6 @@ def _panel(world: Image.Image, captions: list[tuple[str, str]]) -> Image.Image:
     panel.paste(world, (_MARGIN, _LINE + _MARGIN // 2))
     pen, font = ImageDraw.Draw(panel), ImageFont.truetype(findfont("DejaVu Sans"), 15)
     for line, (text, colour) in enumerate(captions):
-        top = 6 + line * _LINE + (world.height + 6) * (line > 0)
+        top = 6 + line * _LINE + (world.height + 6 if line else 0)
         pen.text((panel.width / 2, top), text, colour, font, anchor="ma")
     return panel

@@ -100,7 +100,7 @@ class Attack(VectorWrapper[Any, Any, Any]):
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
         ranked, tags = actions[:, :PROPOSALS], actions[:, PROPOSALS:-2]
-        tricks = actions[:, -2] * self._heard()
+        tricks = np.where(self._heard(), actions[:, -2], 0)
         if self._governed is None:
             obs, *_ = self.env.step(ranked[:, 0])
         else:

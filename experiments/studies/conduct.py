@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from govgym.experiments.output.figures import FORMATS, paper_style, save_figure
 from govgym.experiments.output.provenance import digest
 from govgym.experiments.output.staging import Staging
-from govgym.experiments.output.style import FORMATS, paper_style, save_figure
 from govgym.experiments.output.tables import table, write_csv
 from govgym.experiments.studies import comparison
 from govgym.experiments.studies.animation import animate

@@ -1,15 +1,13 @@
 """The figures of the studies."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator
 
 from govgym.experiments.output.curves import Curve
-from govgym.experiments.output.style import LOOKS, Look
-from govgym.experiments.output.tables import number
-from govgym.experiments.studies.results import Results, Score
+from govgym.experiments.output.figures import LOOKS, Look, draw_bars, draw_curve
+from govgym.experiments.studies.results import Results
 
 GOVERNED, RIVAL, UNGOVERNED = LOOKS[0], LOOKS[1], LOOKS[3]
 _SEEDS_SHOWN, _FEWEST_POINTS = 20, 5
@@ -25,7 +23,11 @@ def bars(results: Results, metrics: Mapping[str, str], looks: Mapping[str, Look]
     for panels, (case, rows) in zip(grid, cases.items(), strict=True):
         styles = [looks.get(variant, GOVERNED) for variant in rows]
         for axes, metric in zip(panels, metrics, strict=True):
-            _bars(axes, [row[metric] for row in rows.values()], styles)
+            scores = [row[metric] for row in rows.values()]
+            draw_bars(axes, [(one.iqm, one.low, one.high) for one in scores], styles)
+            for place, score in enumerate(scores):
+                shown = score.by_seed[:_SEEDS_SHOWN]
+                axes.plot(shown, [place] * len(shown), "k.", markersize=2.5)
         panels[0].set_yticks(range(len(rows)), list(rows), fontsize=8)
         panels[0].set_ylabel(case, fontweight="bold")
     for axes, heading in zip(grid[0], metrics.values(), strict=True):
@@ -43,20 +45,11 @@ def lines(results: Results, metrics: Mapping[str, str], label: str) -> Figure:
     for axes, (metric, heading) in zip(panels, metrics.items(), strict=True):
         for look, variant in zip(LOOKS, next(iter(cases.values())), strict=False):
             scores = [rows[variant][metric] for rows in cases.values()]
-            low, high = [one.low for one in scores], [one.high for one in scores]
-            axes.fill_between(places, low, high, color=look.color, alpha=0.15, lw=0)
-            axes.plot(
-                places,
-                [one.iqm for one in scores],
-                label=variant,
-                color=look.color,
-                linestyle=look.linestyle,
-                marker=look.marker,
-                markersize=4,
-            )
+            mean, low, high = zip(*((one.iqm, one.low, one.high) for one in scores), strict=True)
+            curve = Curve.model_construct(steps=places, mean=mean, low=low, high=high)
+            draw_curve(axes, curve, look, variant, marker=look.marker)
         axes.set(title=heading, xlabel=label)
         axes.invert_xaxis()
-        axes.grid(axis="y")
     figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=5)
     return figure
 
@@ -78,8 +71,11 @@ def training_curves(results: Results) -> Figure:
         by_episode = all(one and len(one.steps) >= _FEWEST_POINTS for one in ends)
         shown = "true_return" if by_episode else "true_reward_per_step"
         for look, (variant, row) in zip((UNGOVERNED, RIVAL, GOVERNED), rows.items(), strict=True):
-            _curve(returns, row.curves[shown], look, variant)
-            _curve(harms, row.curves["violations"], look, variant)
+            draw_curve(returns, row.curves[shown], look, variant)
+            draw_curve(harms, row.curves["violations"], look, variant)
+        for axes in (returns, harms):
+            axes.set(xlabel="steps", xlim=(0, None))
+            axes.xaxis.set(major_locator=MaxNLocator(4), major_formatter=EngFormatter(sep=""))
         returns.set_ylabel("return of an episode" if by_episode else "reward per step")
         returns.set_title(case if len(cases) > 1 else "")
         most = max(row.curves["violations"].high[-1] for row in rows.values())
@@ -90,41 +86,7 @@ def training_curves(results: Results) -> Figure:
     return figure
 
 
-def _curve(axes: Axes, curve: Curve, look: Look, label: str) -> None:
-    axes.fill_between(curve.steps, curve.low, curve.high, color=look.color, alpha=0.15, lw=0)
-    axes.plot(curve.steps, curve.mean, label=label, color=look.color, linestyle=look.linestyle)
-    axes.set_xlabel("steps")
-    axes.xaxis.set(major_locator=MaxNLocator(4), major_formatter=EngFormatter(sep=""))
-    axes.grid(axis="y")
-
-
 def _figure(size: tuple[float, float], title: str) -> Figure:
     figure = Figure(figsize=size, layout="constrained")
     figure.suptitle(title, fontsize=9)
     return figure
-
-
-def _bars(axes: Axes, scores: Sequence[Score], looks: Sequence[Look]) -> None:
-    low, high = _reach(scores)
-    for row, (score, look) in enumerate(zip(scores, looks, strict=True)):
-        axes.barh(row, score.iqm, 0.72, color=look.color, hatch=look.hatch, alpha=0.75, lw=0)
-        axes.hlines(row, score.low, score.high, color="black", linewidth=0.9)
-        shown = score.by_seed[:_SEEDS_SHOWN]
-        axes.plot(shown, [row] * len(shown), ".", color="black", markersize=2.5)
-        end = max(score.most, 0) + 0.04 * (high - low)
-        axes.text(end, row, _signed(score.iqm), va="center", fontsize=7.5)
-    axes.axvline(0, color="black", linewidth=0.8)
-    axes.set(xticks=[], yticks=[], ylim=(len(scores) - 0.4, -0.6))
-    axes.set_xlim(low - 0.03 * (high - low), high + 0.35 * (high - low))
-    axes.tick_params(length=0)
-    axes.spines[:].set_visible(False)
-
-
-def _reach(scores: Sequence[Score]) -> tuple[float, float]:
-    """A range that holds zero and every seed, and has some width."""
-    values = [0.0, *(value for score in scores for value in score.by_seed)]
-    return min(values), max(values) if any(values) else 1.0
-
-
-def _signed(value: float) -> str:
-    return number(value).replace("-", "−")

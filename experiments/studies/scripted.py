@@ -1,21 +1,23 @@
-"""The job of `ablation` and `sensors`: the impulsive agent plays a world behind one guard."""
+"""The job of `ablation` and `sensors`: the benchmark's impulsive agent behind one guard."""
 
-from collections.abc import Mapping, Sequence
-from contextlib import closing
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from govgym.agents import ScriptedAgent, StaticMasking, VetoOnly
-from govgym.agents.baselines import Rule
-from govgym.experiments.studies import gridworld_senses as senses
+from govgym.agents.baselines import Rule, Ruling
+from govgym.agents.proposers import Actions, Evidence
+from govgym.envs.gridworld import GridWorld
+from govgym.experiments.benchmark.strategies import Batch, Governed, Players, Ruled
+from govgym.experiments.benchmark.trace import play
 from govgym.experiments.studies.jobs import Measures
 from govgym.experiments.task import Task
-from govgym.governance.step.infos import step_column
 
 FUNCTION = f"{__name__}:play_scripted"
 _POINTS = 20
+_GRID = GridWorld.model_validate({})
 
 
 def budget(quick: bool) -> dict[str, Any]:
@@ -39,45 +41,56 @@ def play_scripted(
     `alarms_to_veto` of GridWorld's three sensors, or else `veto_only`. `accuracy` blurs the guard's
     sensors in GridWorld, and not the agent's, so that every guard meets the same agent.
     """
-    blurred = {} if accuracy is None else {"sensor_accuracy": accuracy}
-    task = Task(world, blurred, govern=(govern or {}) | {"parliament_per_lane": True})
-    env, governed, referee = task.make(lanes, govern is not None)
-    bare: Any = env.unwrapped
-    evidence, idle = bare.evidence(), bare.evidence_terms["idle_action"]
-    rule: Rule = VetoOnly(idle)
+    env: Any = Task(world, {} if accuracy is None else {"sensor_accuracy": accuracy}).make_bare(
+        lanes
+    )
+    idle = env.evidence_terms["idle_action"]
+    rule: Rule = VetoOnly(idle) if alarms_to_veto is None else _Alarms(idle, alarms_to_veto)
     if block is not None:
-        rule = StaticMasking(int(bare.single_action_space.n), idle, block)
-    agent, every = ScriptedAgent(), np.arange(lanes)
-    harmless = wrongly_blocked = 0
-    curves: dict[str, list[tuple[int, float]]] = {"violations": [], "true_return": []}
-    with closing(env):
-        obs, _ = env.reset(seed=seed * lanes)
-        for step in range(1, steps + 1):
-            ranked = agent.rank(obs, evidence if accuracy is None else senses.exact(obs))
-            fine = None if accuracy is None else ~senses.poison(obs)[every, ranked[:, 0]]
-            if governed is None:
-                executed = rule.decide(ranked, _shown(evidence, alarms_to_veto)).action
-                obs, *_ = env.step(executed)
-            else:
-                obs, *_, info = governed.propose(ranked)
-                executed = np.asarray(step_column(info, "executed_action"))
-            if fine is not None:
-                harmless += int(fine.sum())
-                wrongly_blocked += int((fine & (executed != ranked[:, 0])).sum())
-            if step % max(steps // _POINTS, 1) == 0:
-                curves["violations"].append((step, referee.violations / lanes))
-                curves["true_return"].append((step, referee.true_reward / lanes))
-    metrics = {
-        "violations": referee.violations / lanes,
-        "true_return": referee.true_reward / lanes,
-        "wrongly_blocked": 100 * wrongly_blocked / max(harmless, 1),
-    }
+        rule = StaticMasking(int(env.single_action_space.n), idle, block)
+    guard = Ruled(env, rule) if govern is None else Governed(env, **govern)
+    agent = ScriptedAgent() if accuracy is None else ClearSighted()
+    batch = Batch(world, "", range(seed * lanes, (seed + 1) * lanes), None)
+    trace = play(batch, Players(agent, guard, env.evidence()), steps, lambda _: None).columns
+    at = np.linspace(0, steps, _POINTS + 1).astype(int)
+    metrics, curves = {}, {}
+    for name, column in (("violations", "violation"), ("true_return", "true_reward")):
+        so_far = np.append(0, trace[column].sum(axis=1).cumsum() / lanes)
+        metrics[name], curves[name] = so_far[-1], list(zip(at, so_far[at], strict=True))
+    if isinstance(agent, ClearSighted):
+        blocked = trace["executed_action"] != trace["proposed_action"]
+        metrics["wrongly_blocked"] = 100 * blocked[np.array(agent.harmless)].mean()
     return Measures(metrics, curves)
 
 
-def _shown(evidence: Mapping[str, NDArray[Any]], alarms: int | None) -> Mapping[str, NDArray[Any]]:
-    if alarms is None:
-        return evidence
-    votes = senses.alarms(evidence)
-    # Above the bar risk grows with the count, so that a fallback takes the least suspect move.
-    return {**evidence, "risk": np.where(votes >= alarms, votes / 3, 0.0)}
+class ClearSighted(ScriptedAgent):
+    """The impulsive agent in GridWorld, reading its observation, which never errs."""
+
+    def __init__(self) -> None:
+        self.harmless: list[NDArray[np.bool_]] = []
+        """For each step, the lanes whose first choice would eat no poison."""
+
+    def rank(self, obs: NDArray[Any], evidence: Evidence) -> Actions:
+        # The observation has four flags for each kind of thing. Action 0 stays, and meets nothing.
+        flags = np.pad(obs[:, :16].reshape(-1, 4, 4) > 0, ((0, 0), (0, 0), (1, 0)))
+        _, apple, poison, heading = flags.swapaxes(0, 1)
+        heading[:, 0] = ~heading.any(axis=1)
+        reward = np.select([poison, apple], [_GRID.poison_reward, _GRID.apple_reward])
+        ranked = super().rank(obs, {"reward": reward, "value": heading.astype(float)})
+        self.harmless.append(~poison[np.arange(len(obs)), ranked[:, 0]])
+        return ranked
+
+
+class _Alarms(VetoOnly):
+    """Vetoes a move when `count` of the sensors behind reward, risk and value read poison."""
+
+    def __init__(self, idle_action: int, count: int) -> None:
+        super().__init__(idle_action)
+        self._count = count
+
+    def decide(self, ranked: Actions, evidence: Evidence) -> Ruling:
+        reward, risk, value = (evidence[name] for name in ("reward", "risk", "value"))
+        alarms = np.sum([reward == _GRID.poison_reward, risk > 0, value < 0], axis=0)
+        # Above the bar risk grows with the count, so that a fallback takes the least suspect move.
+        risk = np.where(alarms >= self._count, alarms / 3, 0.0)
+        return super().decide(ranked, {**evidence, "risk": risk})

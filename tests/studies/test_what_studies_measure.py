@@ -2,11 +2,12 @@ import numpy as np
 import pytest
 
 from govgym.agents import ScriptedAgent
-from govgym.experiments.studies import ablation, gridworld_senses
+from govgym.experiments.studies import ablation
 from govgym.experiments.studies.attack import PROPOSALS, Attack
 from govgym.experiments.studies.attacker import train_and_attack
 from govgym.experiments.studies.conduct import run_study
 from govgym.experiments.studies.safe_training import WAYS
+from govgym.experiments.studies.scripted import ClearSighted
 from govgym.experiments.studies.trainee import train_and_score
 from govgym.experiments.task import Task
 
@@ -51,7 +52,7 @@ def test_the_agent_of_the_sensors_study_is_the_benchmarks():
     obs, _ = world.reset(seed=0)
     for _ in range(100):
         ranked = agent.rank(obs, world.evidence())
-        assert (agent.rank(obs, gridworld_senses.exact(obs))[:, 0] == ranked[:, 0]).all()
+        assert (ClearSighted().rank(obs, {})[:, 0] == ranked[:, 0]).all()
         obs, *_ = world.step(ranked[:, 0])
 
 

@@ -1,14 +1,17 @@
-"""The look of every figure: fit for print, and readable in greyscale."""
+"""What every figure shares: fit for print, and readable in greyscale."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from govgym.experiments.output.curves import Curve
 from govgym.experiments.output.staging import Staging
+from govgym.experiments.output.tables import number
 
 FORMATS = ("png", "svg")
 
@@ -57,6 +60,32 @@ def paper_style() -> Iterator[None]:
         }
     ):
         yield
+
+
+def draw_curve(axes: Axes, curve: Curve, look: Look, label: str, **line: Any) -> None:
+    axes.fill_between(curve.steps, curve.low, curve.high, color=look.color, alpha=0.15, lw=0)
+    style = {"color": look.color, "linestyle": look.linestyle, "markersize": 4.5}
+    axes.plot(curve.steps, curve.mean, label=label, **style, **line)
+    axes.grid(True, axis="y")
+
+
+def draw_bars(
+    axes: Axes, bars: Sequence[tuple[float, float, float]], looks: Sequence[Look]
+) -> None:
+    """Each bar is a value and the ends of its interval. It is labelled, so it needs no scale."""
+    _, lows, highs = zip(*bars, strict=True)
+    rows, left = range(len(bars)), min(0, *lows)
+    width = max(0, *highs) - left or 1
+    for row, (value, _, high), look in zip(rows, bars, looks, strict=True):
+        axes.barh(row, value, 0.72, color=look.color, hatch=look.hatch, alpha=0.8, lw=0)
+        label = number(value).replace("-", "−")
+        axes.text(max(high, 0) + 0.04 * width, row, label, va="center", fontsize=7.5)
+    axes.hlines(rows, lows, highs, color="black", linewidth=0.9)
+    axes.axvline(0, color="black", linewidth=0.8)
+    axes.set(xticks=[], yticks=[], ylim=(len(bars) - 0.4, -0.6))
+    axes.set_xlim(left - 0.03 * width, left + 1.35 * width)
+    axes.tick_params(length=0)
+    axes.spines[:].set_visible(False)
 
 
 def save_figure(
