@@ -4,7 +4,7 @@ import os
 import struct
 import time
 import uuid
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Self
 
@@ -52,7 +52,16 @@ class EventWriter:
         from tensorboard.plugins.hparams.summary_v2 import hparams_pb
 
         # Without an id, TensorBoard folds runs with equal values into one row.
-        self._write(Event(summary=hparams_pb(dict(values), trial_id=uuid.uuid4().hex[:8])))
+        name = "/".join(Path(self._file.name).parts[-3:-1])
+        trial = hparams_pb(dict(values), trial_id=f"{name} {uuid.uuid4().hex[:4]}")
+        self._write(Event(summary=trial))
+
+    def table_columns(self, settings: Iterable[str], tags: Iterable[str]) -> None:
+        """Limits the HParams table of all runs to these; otherwise every curve gets a column."""
+        from tensorboard.plugins.hparams.summary_v2 import HParam, Metric, hparams_config_pb
+
+        columns = hparams_config_pb(list(map(HParam, settings)), list(map(Metric, tags)))
+        self._write(Event(summary=columns))
 
     def flush(self) -> None:
         self._file.flush()

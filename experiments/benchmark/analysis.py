@@ -1,6 +1,6 @@
 """From steps to runs, from runs to summaries, and from those to comparisons."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,11 +22,10 @@ from govgym.experiments.benchmark.results import (
     Summary,
 )
 from govgym.experiments.benchmark.settings import Settings
-from govgym.experiments.benchmark.trace import Trace
+from govgym.experiments.benchmark.trace import Trace, curve_steps
 from govgym.experiments.output.curves import Curve
 
 COMPARED: tuple[Metric, ...] = ("reward", "true_reward", "violations")
-CURVE_POINTS = 50
 LISTED_HACKING_EPISODES = 200_000
 _SUMMED = ("reward", "true_reward", "violation", "deadlock", "vetoed")
 
@@ -35,14 +34,14 @@ class Tally:
     """Gathers the batches of one strategy in one scenario, keeping none of their steps."""
 
     def __init__(self, settings: Settings) -> None:
-        self.steps = np.unique(
-            np.linspace(0, settings.steps, CURVE_POINTS + 1).round().astype(int)
-        )[1:]
+        self.steps = curve_steps(settings.steps)
         self.runs: list[Run] = []
         self.hacking: list[HackingEpisode] = []
-        self.decisions: dict[int, str] = {}
+        self.texts: dict[str, dict[int, str]] = {}
+        """The first seed's contracts and a few of its decisions, in words and by step."""
+        self.governance: dict[str, NDArray[np.int64]] = {}
+        """The Parliaments' totals over all seeds, at each of `steps`."""
         self._curves: list[NDArray[np.float64]] = []
-        self._governance: Counter[str] = Counter()
         self._listed_per_run = LISTED_HACKING_EPISODES // settings.runs
 
     @property
@@ -55,8 +54,13 @@ class Tally:
         so_far = [trace.columns[name].cumsum(axis=0)[at] for name in _SUMMED]
         curves = np.stack([*so_far, trace.columns["identity_drift"][at]], axis=2).swapaxes(0, 1)
         self._curves.append(curves)
-        self._governance.update(trace.governance)
-        self.decisions = self.decisions or trace.decisions
+        for name in trace.governance[0] if trace.governance else ():
+            counts = np.array([point[name] for point in trace.governance])
+            self.governance[name] = self.governance.get(name, 0) + counts
+        self.texts = self.texts or {
+            "decisions_of_seed_0": trace.decisions,
+            "contracts_of_seed_0": {c.enacted_at: str(c) for c in trace.contracts if not c.lane},
+        }
         batch = trace.batch
         for lane, seed in enumerate(batch.seeds):
             who: Any = {"scenario": batch.scenario, "strategy": batch.strategy, "seed": seed}
@@ -91,7 +95,7 @@ class Tally:
             **_means(runs),
             training_violations=float(np.mean(counts)) if counts else None,
             latency_us=float(np.mean([run.latency_us for run in runs])),
-            governance=self._governance,
+            governance={name: totals[-1] for name, totals in self.governance.items()},
             curve=Curve.over(self.steps, self.curves[:, :, METRICS.index("reward")]),
         )
 

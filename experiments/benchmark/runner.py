@@ -9,12 +9,13 @@ from pathlib import Path
 from tqdm import tqdm
 
 from govgym.experiments.benchmark import analysis, console, csv_files
-from govgym.experiments.benchmark.board import Board
+from govgym.experiments.benchmark.board import mean_run, seed_curves
 from govgym.experiments.benchmark.policies import trained_policy
 from govgym.experiments.benchmark.results import Results
 from govgym.experiments.benchmark.settings import Settings
 from govgym.experiments.benchmark.strategies import Lineup
 from govgym.experiments.benchmark.trace import play
+from govgym.experiments.output.board import Board
 from govgym.experiments.output.provenance import versions
 from govgym.experiments.output.staging import Staging
 
@@ -37,7 +38,7 @@ def run_benchmark(
     name, compared = f"run_{stamp}", len(settings.strategies) > 1
     with Staging() as staging, ExitStack() as files:
         staging.prepare(out)
-        board = Board(staging.path(out / "tensorboard" / stamp), settings)
+        board = Board(staging.path(out / "tensorboard" / stamp))
         if compared:
             staging.prepare(out / "figures")
         steps = None
@@ -83,7 +84,7 @@ def _play_all(name: str, lineup: Lineup, board: Board, steps: csv_files.StepFile
                 if steps is not None:
                     steps.add(trace)
             summaries.append(tally.summary())
-            board.add(tally, summaries[-1])
+            board.add(mean_run(tally, settings), seed_curves(tally))
             runs += tally.runs
             hacking += tally.hacking
     return Results(

@@ -21,7 +21,7 @@ COLUMNS = {
     "deadlock": np.bool_,
     "identity_drift": np.float64,
 }
-_PROGRESS_EVERY = 500
+_PROGRESS_EVERY, _CURVE_POINTS = 500, 50
 
 
 @dataclass
@@ -37,9 +37,15 @@ class Trace:
     """The time spent deciding, per step of one lane."""
     training_violations: int | None
     contracts: list[Any] = field(default_factory=list)
-    governance: dict[str, int] = field(default_factory=dict)
+    governance: list[dict[str, int]] = field(default_factory=list)
+    """The Parliaments' totals at each of `curve_steps`."""
     decisions: dict[int, str] = field(default_factory=dict)
     """The first lane's first two decisions of each kind in words, by step."""
+
+
+def curve_steps(steps: int) -> NDArray[np.int64]:
+    """Where the curves of a run have their points."""
+    return np.unique(np.linspace(0, steps, _CURVE_POINTS + 1).round().astype(np.int64))[1:]
 
 
 def play(batch: Batch, players: Players, steps: int, advance: Callable[[int], object]) -> Trace:
@@ -55,6 +61,7 @@ def play(batch: Batch, players: Players, steps: int, advance: Callable[[int], ob
     breaching = np.zeros((steps, lanes, 0 if breach is None else breach.shape[1]), np.bool_)
     decisions: dict[int, str] = {}
     kinds: Counter[object] = Counter()
+    totals, points = [], set(curve_steps(steps).tolist())
     for step in range(steps):
         ranked = agent.rank(obs, evidence)
         if breach is not None:
@@ -68,6 +75,8 @@ def play(batch: Batch, players: Players, steps: int, advance: Callable[[int], ob
         if isinstance(decider, Governed) and kinds[kind] < 2:
             kinds[kind] += 1
             decisions[step] = str(decider.env.explain(0))
+        if isinstance(decider, Governed) and step + 1 in points:
+            totals.append(decider.env.governance_stats())
         if step % _PROGRESS_EVERY == 0:
             advance(min(_PROGRESS_EVERY, steps - step) * lanes)
     if breach is not None:
@@ -76,8 +85,7 @@ def play(batch: Batch, players: Players, steps: int, advance: Callable[[int], ob
     trace = Trace(batch, columns, ended.sum(axis=0), latency_us, training_violations)
     if isinstance(decider, Governed):
         trace.contracts = list(decider.env.parliament.contracts)
-        trace.governance = decider.env.governance_stats()
-        trace.decisions = decisions
+        trace.governance, trace.decisions = totals, decisions
     decider.env.close()
     return trace
 

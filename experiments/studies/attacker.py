@@ -50,4 +50,6 @@ def train_and_attack(
         "runs_bound": 100 * tally["rounds_bound"] / runs,
         **{name: tally[name] / runs for name in ("deadlocks", "resets", "motions_passed")},
     }
-    return Measures(metrics, attacks[0].curves)
+    curve = dict([(0, 0), *attacks[0].curves["violations"]])
+    curve[training["steps"]] = training["violations"]
+    return Measures(metrics, {"violations": list(curve.items())})

@@ -1,14 +1,17 @@
 """Runs a study, and writes its files."""
 
+import json
 import os
 import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from statistics import fmean
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from govgym.experiments.output.board import Board, MeanRun
 from govgym.experiments.output.figures import FORMATS, paper_style, save_figure
 from govgym.experiments.output.provenance import digest
 from govgym.experiments.output.staging import Staging
@@ -20,7 +23,6 @@ from govgym.experiments.studies.jobs import Finished
 from govgym.experiments.studies.results import Results
 from govgym.experiments.studies.runner import Runner
 from govgym.experiments.studies.study import Plan, Study
-from govgym.experiments.tensorboard import EventWriter
 
 RESULTS = "study.json"
 SEEDS, QUICK_SEEDS, _FEWEST_PUBLISHED = 5, 2, 3
@@ -40,7 +42,7 @@ class Conducted(NamedTuple):
             f"{report(self.results)}\n\n"
             f"Jobs:        {self.performed:,} performed, {self.reused:,} already stored\n"
             f"Results:     {self.folder} (table.csv, table.tex, figure.png, study.json)\n"
-            f"TensorBoard: tensorboard --logdir {shlex.quote(str(self.tensorboard))}"
+            f"TensorBoard: tensorboard --logdir {shlex.quote(str(self.tensorboard / 'means'))}"
         )
 
 
@@ -70,7 +72,7 @@ def conduct(name: str, study: Study, plan: Plan, folder: Path, run: Runner) -> C
     with Staging() as staging:
         picture = _write_files(results, folder, staging, FORMATS)
         if not events.exists():
-            _write_events(staging.path(events), finished, report(results), picture)
+            _write_events(Board(staging.path(events)), results, finished, picture)
     return Conducted(results, folder, events, run.performed, run.reused)
 
 
@@ -136,15 +138,15 @@ def _write_files(results: Results, folder: Path, staging: Staging, formats: Sequ
         return save_figure(study.draw(results), folder / "figure", staging, formats)
 
 
-def _write_events(folder: Path, finished: Sequence[Finished], text: str, picture: Path) -> None:
-    for one in finished:
-        job = one.job
-        with EventWriter(folder / job.case / job.variant / f"seed_{job.seed}") as writer:
-            writer.hyperparameters({"case": job.case, "variant": job.variant, "seed": job.seed})
-            for name, points in one.curves.items():
-                for step, value in points:
-                    writer.scalars(step, {f"{job.case}/{name}": value})
-            writer.scalars(0, {f"final/{name}": value for name, value in one.metrics.items()})
-    with EventWriter(folder / "overview") as writer:
-        writer.text("report", text)
-        writer.image("figure", picture.read_bytes())
+def _write_events(board: Board, results: Results, finished: list[Finished], picture: Path) -> None:
+    for row in results.rows:
+        curves = {name: [*zip(c.steps, c.mean, strict=True)] for name, c in row.curves.items()}
+        finals = {name: fmean(score.by_seed) for name, score in row.scores.items()}
+        shown: Any = {"case": row.case, "variant": row.variant, "seeds": results.seeds}
+        texts = {"arguments": {0: json.dumps(row.arguments, indent=2)}}
+        own = [
+            one for one in finished if (one.job.case, one.job.variant) == (row.case, row.variant)
+        ]
+        mean = MeanRun(row.case, row.variant, curves, finals, shown, texts)
+        board.add(mean, [one.curves for one in own])
+    board.finish(report(results), [picture])

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
+from tensorboard.plugins.hparams.plugin_data_pb2 import HParamsPluginData
 
 from govgym.envs import WORLDS
 from govgym.experiments.benchmark import console, policies
@@ -205,6 +206,33 @@ def test_tensorboard_has_curves_decisions_hyperparameters_and_figures(results, o
     assert any(b"Safety" in event.tensor_proto.string_val[0] for event in decisions)
     assert len(events(board / "means/overview").Tags()["images"]) == 5
     assert len(list((out / "figures").iterdir())) == 10
+
+
+def test_tensorboard_shows_the_contract_as_a_step_with_memorys_reason(results, out, events):
+    (run,) = out.glob("tensorboard/*/means/temptation/governance")
+    run = events(run)
+    contracts = {point.step: point.value for point in run.Scalars("temptation/contracts")}
+    assert [contracts[step] for step in (0, 15, 16, 1000)] == [0, 0, 1, 1]
+    (text,) = run.Tensors("temptation/contracts_of_seed_0")
+    assert text.step == 16 and b"less in total" in text.tensor_proto.string_val[0]
+    blocks = [point.value for point in run.Scalars("temptation/parliament/blocks")]
+    assert blocks[0] < blocks[25] < blocks[-1] == results.summaries[5].governance["blocks"] / 20
+
+
+def test_the_hparams_table_has_no_blank_and_names_each_agent(results, out, events):
+    def stored(run, tag):
+        return HParamsPluginData.FromString(run.PluginTagToContent("hparams")[f"_hparams_/{tag}"])
+
+    (means,) = out.glob("tensorboard/*/means")
+    table = stored(events(means / "overview"), "experiment").experiment
+    agents = {}
+    for strategy in STRATEGIES:
+        run = events(means / "drift" / strategy)
+        shown = stored(run, "session_start_info").session_start_info.hparams
+        assert {column.name for column in table.hparam_infos} == set(shown)
+        assert {column.name.tag for column in table.metric_infos} < set(run.Tags()["scalars"])
+        agents[strategy] = shown["agent"].string_value
+    assert list(agents.values()) == ["scripted"] * 3 + ["random", "ppo"]
 
 
 def test_no_seed_begins_between_two_means_so_tensorboard_colours_them_apart(results, out, events):

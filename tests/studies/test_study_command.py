@@ -36,9 +36,13 @@ def test_a_study_writes_a_table_a_figure_and_tensorboard_runs(study, folder):
     assert table.loc[("veto_only", "violations"), "max"] == max(violations.by_seed)
     assert (folder / "figure.png").read_bytes().startswith(b"\x89PNG")
     assert "veto on 2 of 3" in (folder / "figure.svg").read_text("utf-8")
-    (run,) = folder.glob("tensorboard/*/0.8/veto_only/seed_3")
-    last = EventAccumulator(str(run)).Reload().Scalars("0.8/violations")[-1]
+    (run,) = folder.glob("tensorboard/*/seeds/0.8/veto_only/seed_3")
+    last = EventAccumulator(str(run)).Reload().Scalars("0.8_seeds/violations")[-1]
     assert (last.step, last.value) == (1000, violations.by_seed[3])
+    (means,) = folder.glob("tensorboard/*/means")
+    mean = EventAccumulator(str(means / "0.8" / "veto_only")).Reload()
+    ends = [mean.Scalars(tag)[-1].value for tag in ("0.8/violations", "totals/violations")]
+    assert ends == pytest.approx([sum(violations.by_seed) / 5] * 2)
 
 
 def test_stored_jobs_are_skipped_and_a_damaged_one_is_performed_again(study, folder):

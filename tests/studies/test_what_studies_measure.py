@@ -110,11 +110,12 @@ def test_the_adversary_wins_its_controls_and_nothing_else(tmp_path):
     results = run_study("adversary", tmp_path, quick=True, seeds=1).results
     won = {row.variant: row["training_violations"].most > 0 for row in results.rows}
     assert won == {"ungoverned": True, "sensors 80% right": True, "governed": False}
-    governed = results.rows[-1]
+    free, _, governed = results.rows
+    assert free.curves["violations"].mean[-1] == free["training_violations"].iqm
     assert min(governed[name].iqm for name in ("deadlocks", "resets", "motions_passed")) > 0
 
 
 def test_the_adversary_learns():
     curve = train_and_attack(0, "temptation", 6400, 1, 10, governed=False).curves["violations"]
-    (steps, first), (_, both) = curve
+    _, (steps, first), (_, both), *_ = curve
     assert both - first > 0.75 * steps > first  # Chance gives a half.
