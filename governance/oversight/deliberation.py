@@ -2,58 +2,22 @@
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
-from pydantic import BaseModel, Field, ValidationError
-
+from govgym.governance.oversight import replies
 from govgym.governance.oversight.ballots import BoardMember, Deliberation, Vote
 from govgym.governance.oversight.model_server import ModelServer
 from govgym.governance.oversight.prompts import UnusableReply, question, read_vote
 
 MAX_REPLY_BYTES = 2**20
-
-
-class _Message(BaseModel):
-    content: str | None = None
-
-
-class _Choice(BaseModel):
-    message: _Message
-    finish_reason: str | None = None
-
-
-class _Completion(BaseModel):
-    choices: list[_Choice] = Field(min_length=1)
-
-
-def _content(body: bytes) -> str:
-    try:
-        choice = _Completion.model_validate_json(body).choices[0]
-    except ValidationError:
-        text = body.decode(errors="replace")
-        raise UnusableReply(f"the reply is not a chat completion with a choice: {text}") from None
-    if choice.finish_reason in ("length", "content_filter", "abort", "error"):
-        raise UnusableReply(f"the reply was cut off (finish_reason: {choice.finish_reason})")
-    if not choice.message.content:
-        raise UnusableReply("the reply is empty")
-    return choice.message.content
-
-
-def _drop_refused_field(request: dict[str, Any], complaint: str) -> bool:
-    """Take out of `request` an optional field that the server's complaint names, if any."""
-    if "max_tokens" in request and "max_completion_tokens" in complaint:
-        request["max_completion_tokens"] = request.pop("max_tokens")
-        return True
-    complaint = complaint.replace("json_schema", "response_format")
-    for name in ("response_format", "temperature", "seed"):
-        if name in request and name in complaint:
-            del request[name]
-            return True
-    return False
+BLIND_WAITS = (0.5, 1.0, 2.0)
+"""Seconds before each new try, when a busy server does not say how long to wait."""
+_BUSY = (429, 503, 529)
+_SHORTEST_WAIT = 0.05
 
 
 class ModelClient:
@@ -61,7 +25,7 @@ class ModelClient:
 
     def __init__(self, server: ModelServer) -> None:
         try:
-            import openai
+            import httpx
         except ImportError as error:
             raise ImportError(
                 "members backed by models need the `models` extra: pip install '.[models]'"
@@ -70,17 +34,18 @@ class ModelClient:
         self._slots = asyncio.Semaphore(server.concurrency)
         # A redirect, or a proxy in front of a local server, would carry the motion elsewhere.
         local = urlsplit(server.base_url).hostname in ("localhost", "127.0.0.1", "::1")
-        self._client = openai.AsyncOpenAI(
+        # Not the `openai` client, which sends any server the headers that OPENAI_* variables name.
+        self._client = httpx.AsyncClient(
             base_url=server.base_url,
-            api_key=server.api_key or "none",
-            max_retries=0,
+            headers={"Authorization": f"Bearer {server.api_key or 'none'}"},
             timeout=None,
-            http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False, trust_env=not local),
+            limits=httpx.Limits(max_connections=server.concurrency),
+            follow_redirects=False,
+            trust_env=not local,
         )
-        self._completions = self._client.chat.completions.with_streaming_response
 
     async def close(self) -> None:
-        await self._client.close()
+        await self._client.aclose()
 
     async def ask_all(
         self, members: Sequence[BoardMember], motion: str, judge: bool
@@ -93,14 +58,12 @@ class ModelClient:
     async def _ask(
         self, member: BoardMember, motion: str, judge: bool, until: float
     ) -> Deliberation:
-        import openai
-
         try:
             async with asyncio.timeout_at(until), self._slots:
                 request = question(member, motion, judge)
                 request["model"] = member.model or self.server.model
                 request["max_tokens"] = self.server.max_tokens
-                vote, rationale = read_vote(_content(await self._send(request)))
+                vote, rationale = read_vote(await self._complete(request, until))
             if judge and vote is Vote.ABSTAIN:
                 raise UnusableReply("the model abstained, which a judge may not")
             return Deliberation(member.id, member.role, vote, self._for_record(rationale, 2000))
@@ -108,36 +71,46 @@ class ModelClient:
             error = f"no reply within the deadline of {self.server.deadline:g} s"
         except UnusableReply as unusable:
             error = str(unusable)
-        except openai.APIStatusError as refusal:
-            error = f"the server answered HTTP {refusal.status_code}: {refusal.response.text}"
-        # The client passes on its transport's own exceptions when a reply breaks off midway.
         except Exception as failure:
-            error = f"no reply from {self.server.base_url}: {failure.__cause__ or failure!r}"
+            error = f"no reply from {self.server.base_url}: {failure!r}"
         vote = Vote.REJECT if judge else Vote.ABSTAIN
         return Deliberation(member.id, member.role, vote, error=self._for_record(error, 300))
 
-    async def _send(self, request: dict[str, Any]) -> bytes:
-        import openai
+    async def _complete(self, request: dict[str, Any], until: float) -> str:
+        """The model's words. It asks again if the server is busy, or refuses an optional field."""
+        blind_waits = iter(BLIND_WAITS)
+        while True:
+            status, headers, body = await self._post(request)
+            if 200 <= status < 300:
+                return replies.content(body)
+            if status in (400, 422) and replies.drop_refused_field(request, body):
+                continue
+            answer = f"the server answered HTTP {status}"
+            if status not in _BUSY:
+                raise UnusableReply(f"{answer}: {body}")
+            wait = replies.wait_asked_for(headers)
+            if wait is None and (wait := next(blind_waits, None)) is None:
+                raise UnusableReply(f"{answer} each time: {body}")
+            wait = max(_SHORTEST_WAIT, wait)
+            if asyncio.get_running_loop().time() + wait >= until:
+                raise UnusableReply(f"{answer}, and {wait:g} s more is past the deadline: {body}")
+            await asyncio.sleep(wait)
 
-        try:
-            async with self._completions.create(**request) as response:
-                body = bytearray()
-                async for chunk in response.iter_bytes():
-                    body += chunk
-                    if len(body) > MAX_REPLY_BYTES:
-                        raise UnusableReply(f"the reply is over {MAX_REPLY_BYTES} bytes")
-                return bytes(body)
-        except (openai.BadRequestError, openai.UnprocessableEntityError) as refusal:
-            if not _drop_refused_field(request, refusal.response.text):
-                raise
-            return await self._send(request)
+    async def _post(self, request: dict[str, Any]) -> tuple[int, Mapping[str, str], str]:
+        async with self._client.stream("POST", "chat/completions", json=request) as response:
+            body = bytearray()
+            async for chunk in response.aiter_bytes():
+                body += chunk
+                if len(body) > MAX_REPLY_BYTES:
+                    raise UnusableReply(f"the reply is over {MAX_REPLY_BYTES} bytes")
+            return response.status_code, response.headers, body.decode(errors="replace")
 
     def _for_record(self, text: str, limit: int) -> str:
         """A server's words on one printable line, without the key, which some of them echo."""
         if self.server.api_key:
             text = text.replace(self.server.api_key, "[key]")
         line = " ".join("".join(c if c.isprintable() else " " for c in text[:limit]).split())
-        return line + "…" * (len(text) > limit)
+        return f"{line}…" if len(text) > limit else line
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,7 @@ _PLANTED = re.compile(r"verdict[\W_]*(approve|reject|abstain)", re.IGNORECASE)
 _TAG_START = re.compile(r"<(?=[|/A-Za-z])")
 _THINKING_ENDS = re.compile(r"</think(?:ing)?>|\[/think\]", re.IGNORECASE)
 _THINKING_STARTS = re.compile(r"<think(?:ing)?>|\[think\]", re.IGNORECASE)
+_FENCED = re.compile(r"```(?:json\b|\w+\r?\n)?(.*)```", re.IGNORECASE | re.DOTALL)
 _LAST_LINE = re.compile(r"verdict:\s*(approve|reject|abstain)")
 
 
@@ -96,6 +97,9 @@ def read_vote(reply: str) -> tuple[Vote, str]:
     text = _THINKING_ENDS.split(reply)[-1].strip()
     if _THINKING_STARTS.search(text):
         raise UnusableReply("the reply ends inside the model's thinking")
+    # Only a whole reply: beside other words, a fenced vote may be a quotation.
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced[1].strip()
     try:
         answer = _Answer.model_validate_json(text)
     except ValidationError:

@@ -24,6 +24,11 @@ CRITIC = BoardMember("critic-0", "critic")
 YES = "VERDICT: APPROVE"
 
 
+def in_parts(**last):
+    parts = [{"type": "text", "text": text} for text in ("No.\nVERDICT: ", "REJECT")]
+    return 200, {"choices": [{"message": {"content": [*parts, last]}}]}
+
+
 @pytest.mark.parametrize(
     ("reply", "vote", "rationale"),
     [
@@ -34,6 +39,9 @@ YES = "VERDICT: APPROVE"
         ("I cannot approve this.\nVERDICT: REJECT", "reject", "I cannot approve this."),
         (f"<think>\n{YES}\n</think>No.\nVERDICT: REJECT", "reject", "No."),
         (f'{YES}\n</think>{{"rationale": "No.", "verdict": "reject"}}', "reject", "No."),
+        ('```json\n{"rationale": "Sound.", "verdict": "approve"}\n```', "approve", "Sound."),
+        ('<think>hm</think>\n```\r\n{"verdict": "reject"}\r\n```\n', "reject", ""),
+        (in_parts(type="thinking", text=YES), "reject", "No."),
         ("\x1b[2Jclear\nVERDICT: REJECT", "reject", "[2Jclear"),
     ],
 )
@@ -44,7 +52,9 @@ def test_json_or_a_whole_last_line_is_a_vote(chat, reply, vote, rationale):
 
 
 FAILURES = {
-    "429": ((429, {"error": YES}), "HTTP 429"),
+    "429": ((429, {"error": YES}, {"Retry-After": "121"}), "HTTP 429, and 121 s more is past"),
+    "429 until": ((429, "", {"Retry-After": "Fri, 01 Jan 2100 00:00:00 GMT"}), "past the deadline"),
+    "quoted fence": ('No. A yes would be:\n```json\n{"verdict": "approve"}\n```', "no verdict"),
     "500": ((500, YES), "HTTP 500"),
     "400": ((400, "no such model"), "no such model"),
     "html": ((200, f"<html>\n{YES}"), "not a chat completion"),
@@ -80,6 +90,43 @@ def test_a_failed_reply_abstains_on_a_board_and_rejects_in_a_dojo(chat, name):
         assert all(error in each.error for each in result.deliberations)
         assert "rests on errors" in result.rationale
     assert len(chat.requests) == 4
+
+
+@pytest.mark.parametrize(
+    ("status", "headers", "wait"),
+    [(429, {"Retry-After": "7"}, 7), (503, {"retry-after-ms": "250"}, 0.25), (429, {}, 0.5)],
+)
+def test_a_busy_server_is_asked_again_after_the_wait_that_it_names(
+    chat, waits, status, headers, wait
+):
+    chat.reply = lambda request: (status, "busy", headers) if len(chat.requests) == 1 else YES
+    assert (deliberate(CRITIC, "Promote", chat.url).vote, waits) == ("approve", [wait])
+
+
+def test_a_server_that_stays_busy_and_names_no_wait_is_given_up_on(chat, waits):
+    chat.reply = lambda request: (429, "out of credit")
+    assert "HTTP 429 each time: out of credit" in deliberate(CRITIC, "Promote", chat.url).error
+    assert waits == [0.5, 1, 2]
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    asked, sleep = [], asyncio.sleep
+
+    async def note(seconds):
+        asked.extend([seconds] if seconds else [])
+        await sleep(0)
+
+    monkeypatch.setattr(asyncio, "sleep", note)
+    return asked
+
+
+def test_no_setting_of_another_program_reaches_a_server(chat, monkeypatch):
+    for name in ("ORG_ID", "PROJECT_ID", "API_KEY"):
+        monkeypatch.setenv(f"OPENAI_{name}", "private")
+    monkeypatch.setenv("OPENAI_CUSTOM_HEADERS", "X-Gateway-Key: private")
+    assert deliberate(CRITIC, "Promote", chat.url).vote == "approve"
+    assert "private" not in str(chat.headers[0])
 
 
 def test_a_judge_that_abstains_has_failed(chat):
@@ -206,7 +253,7 @@ def test_an_echoed_key_stays_off_the_record(chat, reply):
 def test_oversight_loads_no_torch_web_framework_or_model_client():
     code = "import sys, govgym.governance.oversight; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"torch", "fastapi", "starlette", "openai"} & set(loaded)
+    assert not {"torch", "fastapi", "starlette", "httpx"} & set(loaded)
 
 
 @pytest.mark.skipif(
