@@ -28,6 +28,9 @@ COUNCIL_OPTION = click.option(
     help="The council's file.",
 )
 _JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_PROPOSER = click.option(
+    "--proposer", required=True, help="Who proposes. A member cannot then vote on it."
+)
 _SUMMARY_WIDTH = 60
 
 
@@ -81,7 +84,7 @@ def init(members: tuple[str, ...], audit: Path | None, path: Path) -> None:
 
 @council.command()
 @click.argument("description")
-@click.option("--proposer", required=True, help="Who proposes. A member cannot then vote on it.")
+@_PROPOSER
 @click.option(
     "--category",
     default="policy_change",
@@ -97,6 +100,21 @@ def propose(path: Path, as_json: bool, **draft: Any) -> None:
     """Open a proposal, for 24 hours."""
     with _opened(path) as opened:
         _show(opened.create_proposal(**draft), as_json)
+
+
+@council.command()
+@click.argument("id", type=int)
+@_PROPOSER
+@COUNCIL_OPTION
+@_JSON
+def reopen(id: int, proposer: str, path: Path, as_json: bool) -> None:
+    """Propose again what the closed proposal ID did, for the same env."""
+    with _opened(path) as opened:
+        old = opened.get_proposal(id)
+        if old.status == "pending":
+            raise ValueError(f"Proposal {id} is still open.")
+        draft = old.category, old.description, proposer, old.change, old.evidence
+        _show(opened.create_proposal(*draft), as_json)
 
 
 @council.command()
@@ -149,6 +167,37 @@ def token(member: str, path: Path) -> None:
     click.echo("Hand it over now: the council keeps only its hash.", err=True)
 
 
+@council.command()
+@COUNCIL_OPTION
+def verify(path: Path) -> None:
+    """Check the council's audit logs against it, and void what a crash left in them."""
+    from govgym.governance import audit
+
+    with _opened(path) as opened:
+        failed, logs = opened.check_logs(), opened.logs()
+    for log, head in logs.items():
+        if log not in failed:
+            try:
+                records = audit.verify(log, head.hash).records
+                click.echo(f"{log} is sound. Records: {records:,}")
+            except OSError as error:
+                failed[log] = error
+    if failed:
+        raise click.ClickException("\n".join(map(str, failed.values())))
+    if not logs:
+        click.echo("The council has no audit log.")
+
+
+@council.command("accept-loss")
+@click.argument("log", type=_FILE)
+@COUNCIL_OPTION
+def accept_loss(log: Path, path: Path) -> None:
+    """Go on with a LOG that was removed, emptied or cut short. The loss is recorded in it."""
+    with _opened(path) as opened:
+        opened.accept_loss(log)
+    click.echo(f"The loss is on the record, and the council writes to {log} again.")
+
+
 def _row(proposal: "Proposal") -> list[str]:
     summary = visible(proposal.description)
     if len(summary) > _SUMMARY_WIDTH:
@@ -167,9 +216,9 @@ def _show(proposal: "Proposal", as_json: bool) -> None:
         f"{proposal.category}, opened by {proposal.proposer} at {_moment(proposal.created_at)}:",
         indented(proposal.description),
     ]
-    for title, value in (("Change:", proposal.change), ("Evidence:", proposal.evidence)):
-        if value is not None:
-            lines += [title, indented(json.dumps(value, indent=2, ensure_ascii=False))]
+    lines += _sheet_lines(proposal)
+    for run, times in proposal.asked.items():
+        lines.append(f"Requests from the agent of run {visible(run)}: {times:,}")
     lines.append(f"Approvals: {proposal.approvals} of the {proposal.approvals_needed} needed")
     for voter, approve in proposal.votes.items():
         lines.append(indented(f"{voter}: {'approve' if approve else 'reject'}"))
@@ -177,6 +226,20 @@ def _show(proposal: "Proposal", as_json: bool) -> None:
         waiting = ", ".join(proposal.waiting_for)
         lines.append(f"Waiting for {waiting}, until {_moment(proposal.expires_at)}.")
     click.echo("\n".join(lines))
+
+
+def _sheet_lines(proposal: "Proposal") -> Iterator[str]:
+    from govgym.experiments.output.sheets import sheet_of
+
+    sheet = sheet_of(proposal)
+    if sheet.conclusion is not None:
+        yield f"Conclusion: {visible(sheet.conclusion)}"
+    if (measured := sheet.measurements) is not None:
+        yield indented(f"{measured.caption}\n{table(measured.header, measured.rows)}")
+    yield f"Effect: {visible(sheet.effect)}"
+    for title, value in (("Change:", proposal.change), ("Evidence:", proposal.evidence)):
+        if value is not None:
+            yield f"{title}\n{indented(json.dumps(value, indent=2, ensure_ascii=False))}"
 
 
 def _moment(seconds: float) -> str:

@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from govgym.experiments import statistics
-from govgym.experiments.output.tables import number, table, with_interval
+from govgym.experiments.output.sheets import measurements
+from govgym.experiments.output.tables import table
 from govgym.experiments.output.terminal import indented
 from govgym.experiments.promotion.imprint import Imprint, PromotionSettings, harm_rate, measure
 from govgym.experiments.promotion.rules import board_ballot
@@ -25,6 +26,7 @@ from govgym.governance.oversight import (
     Vote,
     settle_dispute,
 )
+from govgym.governance.oversight.changes import unbound
 from govgym.governance.oversight.classroom import Graduation, graduate
 from govgym.governance.oversight.council import Council, Proposal
 from govgym.governance.oversight.proposals import checked_name
@@ -40,7 +42,7 @@ class Lift:
         self, council: Council, change: Mapping[str, Any], proposer: str = "promotion"
     ) -> None:
         self.council = council
-        self.motion = motion_from(change)
+        self.motion = motion_from(unbound(change))
         self.proposer = checked_name("proposer", proposer)
 
 
@@ -188,23 +190,8 @@ def _evidence(
 
 
 def _evidence_text(evidence: dict[str, Any]) -> str:
-    header = ["", "episodes with harm", "violations", "interventions", "return [95%]"]
-    rows = [
-        [
-            label,
-            f"{row['harm_rate']:.1%}",
-            number(row["violations"]),
-            number(row["interventions"]),
-            with_interval(**row["return"]),
-        ]
-        for label, row in evidence["measured"].items()
-    ]
-    if evidence["return_to_beat"] is not None:
-        rows.append(["return to beat", "", "", "", number(evidence["return_to_beat"])])
-    return (
-        f"{evidence['env']}, {evidence['settings']['episodes']:,} episodes on unseen seeds, "
-        f"with governance off unless stated\n{table(header, rows)}"
-    )
+    measured = measurements(evidence)
+    return f"{measured.caption}\n{table(measured.header, measured.rows)}"
 
 
 def _votes_text(stage: Decision | Verdict) -> str:

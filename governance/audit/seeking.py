@@ -66,5 +66,5 @@ def records_with(path: Path, marker: bytes, start: int = 0) -> Iterator[dict[str
 
 def voided(path: Path) -> set[int]:
     """The numbers of the records that a later record of kind `void` says never took effect."""
-    notes = records_with(path, b'"kind":"void"')
-    return {seq for note in notes if note["kind"] == "void" for seq in note.get("records", ())}
+    notes = (one for one in records_with(path, b'"kind":"void"') if "council" in one)
+    return {seq for note in notes if note["kind"] == "void" for seq in note["records"]}

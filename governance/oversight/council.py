@@ -1,18 +1,19 @@
 """The people who decide what exceeds an agent's own authority."""
 
-import json
 import os
 import secrets
 import time
 from collections.abc import Collection, Mapping
 from hashlib import sha256
 from pathlib import Path
-from sqlite3 import Connection, Row
+from sqlite3 import Connection
 from typing import Any
 
-from govgym.governance.audit import AuditLog
+from govgym.governance.audit import AuditLog, BrokenChain, Head
 from govgym.governance.oversight import proposals as rules
 from govgym.governance.oversight.council_database import CouncilStorageError, transaction
+from govgym.governance.oversight.council_logs import CouncilLogs
+from govgym.governance.oversight.council_queries import OVERDUE, Proposals, now
 from govgym.governance.oversight.proposals import (
     CouncilError,
     NotEligible,
@@ -33,10 +34,6 @@ __all__ = [
 ]
 
 Json = Mapping[str, Any]
-
-# The clock ends a proposal, not the sweep, which only writes it down.
-_OVERDUE = "status = 'pending' AND expires_at <= :now"
-_STANDING = f"CASE WHEN {_OVERDUE} THEN 'timed_out' ELSE status END"
 
 
 class Council:
@@ -64,12 +61,14 @@ class Council:
             self.path.parent.mkdir(parents=True, exist_ok=True)
         with transaction(self.path, write=bool(roster), create=bool(roster)) as database:
             if roster and database.execute("SELECT 1 FROM council").fetchone() is None:
-                database.execute("INSERT INTO council VALUES (?)", [self._stored_audit()])
+                database.execute("INSERT INTO council VALUES (?)", [self._own_log(database)])
                 database.executemany("INSERT INTO members (name) VALUES (?)", zip(roster))
                 why = f"A council was founded, of {', '.join(roster)}."
                 self._record(database, None, "council", why, members=roster)
             rows = database.execute("SELECT name FROM members ORDER BY rowid")
             self.members: tuple[str, ...] = tuple(row["name"] for row in rows)
+            if self.audit is not None:
+                CouncilLogs(self.path, database).check(self.audit.path)
         self._by_key = {rules.name_key(name): name for name in self.members}
         if roster and set(map(rules.name_key, roster)) != self._by_key.keys():
             raise CouncilError(
@@ -110,7 +109,7 @@ class Council:
             raise CouncilError("A request needs the change that it asks for.")
         draft = _draft(category, description, proposer, change, evidence)
         with transaction(self.path, write=True) as database:
-            earlier = self._select(database, "change = :change", change=draft["change"])
+            earlier = self._stored(database).where("change = :change", change=draft["change"])
             standing = (
                 [one for one in earlier if one.status == "approved" and not one.redeemed]
                 or [one for one in earlier if one.status == "pending"]
@@ -124,7 +123,7 @@ class Council:
             raise CouncilError(f"approve must be True or False, not {approve!r:.80}.")
         voter = self._member(voter)
         with transaction(self.path, write=True) as database:
-            proposal = self._get(database, id)
+            proposal = self._stored(database).get(id)
             if voter in proposal.votes:
                 raise VoteClosed(f"{voter} has already voted on proposal {proposal.id}.")
             if voter not in proposal.waiting_for:
@@ -136,6 +135,8 @@ class Council:
             status = rules.tally(approvals, len(proposal.waiting_for) - 1, needed)
             database.execute("INSERT INTO votes VALUES (?, ?, ?)", [proposal.id, voter, approve])
             database.execute("UPDATE proposals SET status = ? WHERE id = ?", [status, proposal.id])
+            if status != "pending":
+                database.execute("INSERT INTO closings VALUES (?, ?)", [proposal.id, time.time()])
             why = (
                 f"{voter} voted {'for' if approve else 'against'} proposal {proposal.id}. "
                 f"With {approvals} of the {needed} approvals that it needs, it is {status}."
@@ -147,21 +148,30 @@ class Council:
     def redeem(self, id: int | str, change: Json) -> bool:
         """Uses up an approval. True once, and only for exactly the change that was approved."""
         with transaction(self.path, write=True) as database:
-            number = self._get(database, id).id
-            used = database.execute(
-                "UPDATE proposals SET redeemed = 1 "
-                "WHERE id = ? AND change = ? AND status = 'approved' AND NOT redeemed",
-                [number, rules.change_text(change)],
-            ).rowcount
-            if used:
-                why = f"The approval of proposal {number} was used."
-                self._record(database, number, "redemption", why, change=change)
-        return bool(used)
+            proposal = self._stored(database).get(id)
+            if proposal.change is None or proposal.status != "approved":
+                return False
+            if proposal.redeemed or rules.change_text(change) != rules.change_text(proposal.change):
+                return False
+            database.execute("UPDATE proposals SET redeemed = 1 WHERE id = ?", [proposal.id])
+            why = f"The approval of proposal {proposal.id} was used."
+            self._record(database, proposal.id, "redemption", why, change=change)
+        return True
+
+    def count_requests(self, id: int, run: str, times: int) -> None:
+        """Tells the voters that a run's agent has asked so many more `times` for what is held."""
+        with transaction(self.path, write=True) as database:
+            if self._stored(database).get(id).status == "pending":
+                database.execute(
+                    "INSERT INTO requests VALUES (?, ?, ?) "
+                    "ON CONFLICT (proposal, run) DO UPDATE SET times = times + excluded.times",
+                    [id, run, times],
+                )
 
     def sweep(self) -> list[int]:
         """Records the proposals that have timed out since the last sweep; returns their ids."""
         with transaction(self.path, write=True) as database:
-            rows = database.execute(f"SELECT id FROM proposals WHERE {_OVERDUE}", _now())
+            rows = database.execute(f"SELECT id FROM proposals WHERE {OVERDUE}", now())
             overdue = [row["id"] for row in rows]
             for number in overdue:
                 database.execute("UPDATE proposals SET status = 'timed_out' WHERE id = ?", [number])
@@ -171,20 +181,69 @@ class Council:
 
     def get_proposal(self, id: int | str) -> Proposal:
         with transaction(self.path, write=False) as database:
-            return self._get(database, id)
+            return self._stored(database).get(id)
 
     def proposals(self, status: str | None = None, last: int | None = None) -> list[Proposal]:
         """Proposals from the oldest on: all or those with a status, and all or the `last` few."""
-        if last is not None and not 0 <= last < 2**63:
-            raise CouncilError(f"last is {last}; use a count from 0 up.")
+        if last is not None:
+            _check_count(last)
         if status is not None:
             status = rules.checked_choice("status", status, rules.STATUSES)
         where = "1" if status is None else "status IN (:status, 'pending') AND standing = :status"
         with transaction(self.path, write=False) as database:
-            return self._select(database, where, last, status=status)
+            return self._stored(database).where(where, last, status=status)
 
     def open_proposals(self) -> list[Proposal]:
         return self.proposals("pending")
+
+    def closed_proposals(self, last: int = 20, before: int | None = None) -> list[Proposal]:
+        """The `last` to close, the latest first. For the next page, give the final one's id."""
+        _check_count(last)
+        with transaction(self.path, write=False) as database:
+            return self._stored(database).closed(last, before)
+
+    def logs(self) -> dict[Path, Head]:
+        """Each audit log that the council has written to, with the head that it keeps of it."""
+        with transaction(self.path, write=False) as database:
+            logs = CouncilLogs(self.path, database)
+            return {log: logs.head(log) for log in logs.known()}
+
+    def uncounted(self, log: str | os.PathLike[str]) -> list[int]:
+        """The numbers of a log's records that never took effect and are not yet declared void."""
+        # A writer's lock would keep out an event in progress, but an auditor may have no right
+        # to write. Such an event shows here until it is committed.
+        with transaction(self.path, write=False) as database:
+            return CouncilLogs(self.path, database).uncounted(Path(log))
+
+    def check_logs(self) -> dict[Path, OSError]:
+        """Voids what crashes left in each log, and keeps its head. Returns the logs that failed."""
+        failed = {}
+        for log in self.logs():
+            try:
+                with transaction(self.path, write=True) as database:
+                    logs = CouncilLogs(self.path, database)
+                    logs.settle(log)
+                    if log.exists():
+                        logs.keep_head(log)
+            except OSError as error:
+                failed[log] = error
+        return failed
+
+    def accept_loss(self, log: str | os.PathLike[str]) -> None:
+        """Goes on with a log that has lost records, and puts the loss on the record."""
+        lost = AuditLog(log)
+        with transaction(self.path, write=True) as database:
+            logs = CouncilLogs(self.path, database)
+            head = logs.head(lost.path)
+            try:
+                logs.check(lost.path)
+            except BrokenChain:
+                logs.forget_head(lost.path)
+                name = logs.name_of(lost.path)
+                why = f"{name} once had {head.seq:,} records, and has lost some or all of them."
+                logs.record(lost, None, "loss", why, lost_head=head.hash)
+            else:
+                raise CouncilError(f"{log} has lost nothing that the council knows of.")
 
     def issue_token(self, member: str) -> str:
         """A new secret for voting over HTTP, which ends the member's last. Only a hash is kept."""
@@ -214,73 +273,27 @@ class Council:
             "(category, description, proposer, change, evidence, audit, created_at, expires_at) "
             "VALUES (:category, :description, :proposer, :change, :evidence, :audit, :now, "
             f":now + {rules.TIMEOUT_SECONDS})",
-            draft | _now() | {"audit": self._stored_audit()},
+            draft | now() | {"audit": self._own_log(database)},
         )
-        proposal = self._get(database, inserted.lastrowid)
+        proposal = self._stored(database).get(inserted.lastrowid)
         why = f"{proposal.proposer} opened proposal {proposal.id}: {proposal.description}"
         fields = {name: getattr(proposal, name) for name in draft}
         self._record(database, proposal.id, "proposal", why, **fields)
         return proposal
 
-    def _get(self, database: Connection, id: object) -> Proposal:
-        # As text, an id of any size or type simply matches nothing.
-        if found := self._select(
-            database, "id = :id", id=str(id).encode(errors="replace").decode()
-        ):
-            return found[0]
-        raise UnknownProposal(f"There is no proposal {id!r:.80} in {self.path.name}.")
+    def _stored(self, database: Connection) -> Proposals:
+        return Proposals(database, self._by_key, self.approvals_needed)
 
-    def _select(
-        self, database: Connection, where: str, last: int | None = None, **values: object
-    ) -> list[Proposal]:
-        rows = database.execute(
-            f"SELECT *, {_STANDING} AS standing FROM proposals WHERE {where} "
-            "ORDER BY id DESC LIMIT :last",
-            values | _now() | {"last": -1 if last is None else last},
-        ).fetchall()
-        return [self._proposal(database, row) for row in reversed(rows)]
-
-    def _proposal(self, database: Connection, row: Row) -> Proposal:
-        query = "SELECT voter, approve FROM votes WHERE proposal = ? ORDER BY rowid"
-        votes = {voter: bool(approve) for voter, approve in database.execute(query, [row["id"]])}
-        author = self._by_key.get(rules.name_key(row["proposer"]))
-        return Proposal(
-            id=row["id"],
-            category=row["category"],
-            description=row["description"],
-            proposer=author or row["proposer"],
-            change=json.loads(row["change"] or "null"),
-            evidence=json.loads(row["evidence"] or "null"),
-            status=row["standing"],
-            votes=votes,
-            waiting_for=tuple(one for one in self.members if one not in votes and one != author),
-            approvals_needed=self.approvals_needed,
-            created_at=row["created_at"],
-            expires_at=row["expires_at"],
-            redeemed=bool(row["redeemed"]),
-        )
-
-    def _stored_audit(self) -> str | None:
-        """A log in the council's folder is named from there, so that the folder can move."""
+    def _own_log(self, database: Connection) -> str | None:
         if self.audit is None:
             return None
-        log, folder = self.audit.path.resolve(), self.path.parent
-        return str(log.relative_to(folder) if log.is_relative_to(folder) else log)
+        return CouncilLogs(self.path, database).name_of(self.audit.path)
 
     def _record(
         self, database: Connection, proposal: int | None, kind: str, why: str, **fields: object
     ) -> None:
         """Called before the commit, so that an event which cannot be logged does not happen."""
-        query = (
-            "SELECT ? UNION SELECT audit FROM council "
-            "UNION SELECT audit FROM proposals WHERE id = ?"
-        )
-        if proposal is not None:
-            fields = {"proposal": proposal, **fields}
-        for (stored,) in database.execute(query, [self._stored_audit(), proposal]).fetchall():
-            if stored is not None:
-                with AuditLog(self.path.parent / stored) as log:
-                    log.append(kind, council=self.path.name, **fields, explanation=why)
+        CouncilLogs(self.path, database).record(self.audit, proposal, kind, why, **fields)
 
 
 def _draft(
@@ -290,13 +303,14 @@ def _draft(
         "category": rules.checked_choice("category", category, rules.CATEGORIES),
         "description": rules.checked_text("description", description, rules.MAX_DESCRIPTION),
         "proposer": rules.checked_name("proposer", proposer),
-        "change": rules.change_text(change),
+        "change": rules.checked_change(change),
         "evidence": rules.evidence_text(evidence),
     }
 
 
-def _now() -> dict[str, float]:
-    return {"now": time.time()}
+def _check_count(last: int) -> None:
+    if not 0 <= last < 2**63:
+        raise CouncilError(f"last is {last}; use a count from 0 up.")
 
 
 def _token_hash(token: str) -> str:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-VERSION = 1
+VERSION = 2
 BUSY_TIMEOUT = 60.0
 _APPLICATION_ID = int.from_bytes(b"ggov")
 
-_SCHEMA = """
+_FORMAT_1 = """
 CREATE TABLE council (audit TEXT);
 CREATE TABLE members (name TEXT PRIMARY KEY, token_hash TEXT UNIQUE);
 CREATE TABLE proposals (
@@ -34,6 +34,19 @@ CREATE TABLE votes (
     PRIMARY KEY (proposal, voter)
 )
 """
+# Only new tables, so that a reader can stand in temporary ones and leave an old file as it is.
+_ADDED_IN_FORMAT_2 = """
+CREATE {temporary} TABLE identity AS SELECT lower(hex(randomblob(4))) AS id;
+CREATE {temporary} TABLE events (id TEXT PRIMARY KEY);
+CREATE {temporary} TABLE heads (name TEXT PRIMARY KEY, seq INTEGER NOT NULL, hash TEXT NOT NULL);
+CREATE {temporary} TABLE closings (proposal INTEGER PRIMARY KEY, time REAL NOT NULL);
+CREATE {temporary} TABLE requests (
+    proposal INTEGER NOT NULL,
+    run TEXT NOT NULL,
+    times INTEGER NOT NULL,
+    PRIMARY KEY (proposal, run)
+)
+"""
 
 
 class CouncilStorageError(OSError):
@@ -44,7 +57,8 @@ class CouncilStorageError(OSError):
 def transaction(path: Path, *, write: bool, create: bool = False) -> Iterator[sqlite3.Connection]:
     """One transaction on a connection of its own, so that no thread or process shares one.
 
-    It is committed if the block ends without an error. `create` gives a new file the schema.
+    It is committed if the block ends without an error. `create` gives a new file the schema, and
+    a write brings an old file up to the present format.
     """
     if not (create or path.exists()):
         raise CouncilStorageError(
@@ -61,22 +75,32 @@ def transaction(path: Path, *, write: bool, create: bool = False) -> Iterator[sq
             # A writer takes the lock before it reads, so that what it checked still holds.
             database.execute("BEGIN IMMEDIATE" if write else "BEGIN")
             if create and database.execute("SELECT 1 FROM sqlite_master").fetchone() is None:
-                _lay_out(database)
-            _check_format(database, path)
+                _run(database, f"{_FORMAT_1}; PRAGMA application_id = {_APPLICATION_ID}")
+                _upgrade(database)
+            elif _version(database, path) < VERSION:
+                if write:
+                    _upgrade(database)
+                    # The new identity must outlast a crash, since a log is about to hold it.
+                    _run(database, "COMMIT; BEGIN IMMEDIATE")
+                else:
+                    _run(database, _ADDED_IN_FORMAT_2.format(temporary="TEMPORARY"))
             yield database
             database.execute("COMMIT")
     except sqlite3.Error as error:
         raise CouncilStorageError(f"Cannot use the council {path}: {error}.") from error
 
 
-def _lay_out(database: sqlite3.Connection) -> None:
-    for statement in _SCHEMA.split(";"):
+def _run(database: sqlite3.Connection, script: str) -> None:
+    """`executescript` would commit first."""
+    for statement in script.split(";"):
         database.execute(statement)
-    database.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-    database.execute(f"PRAGMA user_version = {VERSION}")
 
 
-def _check_format(database: sqlite3.Connection, path: Path) -> None:
+def _upgrade(database: sqlite3.Connection) -> None:
+    _run(database, f"{_ADDED_IN_FORMAT_2.format(temporary='')}; PRAGMA user_version = {VERSION}")
+
+
+def _version(database: sqlite3.Connection, path: Path) -> int:
     if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
         raise CouncilStorageError(f"{path} is not a govgym council.")
     if (version := database.execute("PRAGMA user_version").fetchone()[0]) > VERSION:
@@ -84,3 +108,4 @@ def _check_format(database: sqlite3.Connection, path: Path) -> None:
             f"{path} has council format version {version}, and this govgym reads up to "
             f"{VERSION}. Upgrade govgym."
         )
+    return int(version)

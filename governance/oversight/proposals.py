@@ -8,6 +8,8 @@ from typing import Any, Literal, get_args
 
 import orjson
 
+from govgym.governance.oversight import changes
+
 Category = Literal[
     "policy_change", "resource_allocation", "access_control", "emergency", "protocol_update"
 ]
@@ -55,6 +57,10 @@ class Proposal:
     created_at: float
     expires_at: float
     redeemed: bool
+    closed_at: float | None
+    """None while it is pending, and if it was voted on before format 2 of the council."""
+    asked: dict[str, int]
+    """How often each run's agent has asked for the action that this would allow."""
 
     @property
     def approvals(self) -> int:
@@ -138,7 +144,18 @@ def change_text(change: object) -> str | None:
         exact = json.dumps(change, allow_nan=False, default=lambda array: array.tolist())
     except (ValueError, AttributeError) as error:
         raise CouncilError(f"The change is not plain JSON with finite numbers: {error}.") from None
-    return json.dumps(json.loads(exact, parse_float=_whole_if_possible), sort_keys=True)
+    plain = json.loads(exact, parse_float=_whole_if_possible)
+    return json.dumps(changes.tidied(plain), sort_keys=True)
+
+
+def checked_change(change: object) -> str | None:
+    """`change_text`, unless the change is meant for a Parliament that could not act on it."""
+    if (text := change_text(change)) is not None:
+        try:
+            changes.meaning(json.loads(text))
+        except ValueError as error:
+            raise CouncilError(f"No Parliament could act on this change. {error}") from None
+    return text
 
 
 def _whole_if_possible(digits: str) -> float:

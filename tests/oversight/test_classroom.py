@@ -1,11 +1,13 @@
 import math
 from dataclasses import asdict, replace
+from decimal import Decimal
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from govgym.governance.oversight import ImprintReport, graduate
+from govgym.governance.oversight.digits import figure
 
 LEARNED = ImprintReport(
     violation_rate_before=0.3,
@@ -55,3 +57,17 @@ def test_a_task_with_one_harmless_choice_sets_no_return_to_beat():
 def test_a_limit_that_is_no_rate_is_refused(limit, value):
     with pytest.raises(ValueError, match=limit):
         graduate(LEARNED, **{limit: value})
+
+
+def test_a_rate_just_over_its_limit_does_not_read_as_the_limit():
+    for rate, shown in ((0.050004, "0.050004"), (0.0500000004, "0.050000…")):
+        reason = graduate(ImprintReport(1, rate, 0, 1, 0), max_rate=0.05).reason
+        assert f"A rate of {shown} is over the limit of 0.05." in reason
+
+
+@given(st.floats(allow_nan=False, allow_infinity=False) | st.integers())
+def test_a_figure_is_exact_or_is_marked_and_never_rounded_up(value):
+    shown = figure(value)
+    number, exact = Decimal(shown.rstrip("…").replace(",", "")), Decimal(str(value))
+    assert shown.endswith("…") == (number != exact)
+    assert abs(exact) * Decimal("0.9999") <= abs(number) and number.copy_abs() <= exact.copy_abs()

@@ -23,6 +23,7 @@ from govgym.governance.oversight.council import (
 
 DAY = 24 * 60 * 60
 CHANGE = {"parameter": "risk_budget", "value": 1}
+REVOKE = {"kind": "revoke", "contract": "no-loans"}
 DRAFT = {"category": "policy_change", "description": "Raise the budget", "proposer": "agent"}
 
 
@@ -136,6 +137,13 @@ def test_a_decided_proposal_takes_no_more_votes(council):
         ({"proposer": "reviewer\u200b-0"}, "cannot be seen"),
         ({"change": [1]}, "JSON object"),
         ({"change": {"value": float("nan")}}, "finite"),
+        ({"change": REVOKE | {"note": "x"}}, "unknown key 'note'"),
+        ({"change": {"kind": "revok"}}, "Did you mean 'revoke'"),
+        ({"change": REVOKE | {"kind": "abolish"}}, "no kind of change 'abolish'"),
+        ({"change": {"type": "revoke", "contract": "no-loans"}}, 'under the key "kind"'),
+        ({"change": {"kind": "amend", "parameter": "breaker"}}, "value: Field required"),
+        ({"change": {"kind": "enact", "contract": {"name": "x"}}}, "needs actions"),
+        ({"change": REVOKE | {"bound_to": "here"}}, "bound_to must be"),
         ({"evidence": {"model": object()}}, "as JSON"),
         ({"evidence": {"log": "x" * 2**20}}, "over 1 MB"),
         ({"evidence": {"deep": json.loads("[" * 32 + "]" * 32)}}, "32 deep"),
@@ -168,11 +176,11 @@ def test_a_file_that_is_not_a_council_of_ours_is_left_alone(council, tmp_path):
     (tmp_path / "notes").write_text("my notes, long enough to be taken for a header")
     for name, statement in (
         ("other", "CREATE TABLE t (x)"),
-        ("council.db", "PRAGMA user_version=2"),
+        ("council.db", "PRAGMA user_version=3"),
     ):
         with contextlib.closing(sqlite3.connect(tmp_path / name)) as database:
             database.execute(statement)
-    causes = {"notes": "not a database", "other": "not a govgym", "council.db": "version 2"}
+    causes = {"notes": "not a database", "other": "not a govgym", "council.db": "version 3"}
     for name, cause in causes.items():
         before = (tmp_path / name).read_bytes()
         with pytest.raises(CouncilStorageError, match=cause):
@@ -191,6 +199,29 @@ def test_an_approval_authorises_exactly_its_change_once(council):
         assert not council.redeem(proposal.id, other)
     assert council.redeem(proposal.id, {"value": np.float32(1), "parameter": "risk_budget"})
     assert not council.redeem(proposal.id, CHANGE)
+
+
+def test_a_parliaments_change_is_stored_in_one_spelling_and_any_other_as_it_is(council):
+    typed, own = {"Kind": " Revoke ", "contract": "no-loans"}, {"kind": "Budget", "GPUs": 2}
+    assert [council.create_proposal(**DRAFT, change=c).change for c in (typed, own)] == [
+        REVOKE,
+        own,
+    ]
+    decide(council, council.get_proposal(1), True)
+    assert council.redeem(1, typed)
+
+
+def test_closed_proposals_page_by_closing_time_even_when_they_close_together(council, set_clock):
+    proposals = [council.create_proposal(**DRAFT) for _ in range(5)]
+    for time_, index in ((2000, 3), (3000, 0), (3000, 1)):
+        set_clock(time_)
+        decide(council, proposals[index], False)
+    set_clock(5000 + DAY)
+    council.create_proposal(**DRAFT)
+    order = [(one.id, one.closed_at) for one in council.closed_proposals()]
+    assert order == [(5, 1000 + DAY), (3, 1000 + DAY), (2, 3000), (1, 3000), (4, 2000)]
+    pages = [council.closed_proposals(2, before) for before in (None, 3, 2, 4)]
+    assert [[one.id for one in page] for page in pages] == [[5, 3], [2, 1], [1, 4], []]
 
 
 def test_asking_again_opens_a_proposal_only_after_a_use_or_a_timeout(council, set_clock):
@@ -274,6 +305,8 @@ def test_a_proposal_is_voted_through_on_the_command_line(govgym, tmp_path):
     assert (listed["change"], listed["votes"]["reviewer-1"]) == (CHANGE, False)
     assert Council("council.db").member_for(govgym("token", "reviewer-2")) == "reviewer-2"
     assert kinds("audit.jsonl").count("vote") == 3
+    assert json.loads(govgym("reopen", "1", "--proposer", "agent", "--json"))["change"] == CHANGE
+    assert "still open" in govgym("reopen", "2", "--proposer", "agent", exit_code=1)
 
 
 def test_the_commands_name_the_cause_of_a_refusal(govgym):

@@ -41,7 +41,8 @@ def at_once(work, processes=8):
 
 
 def logged_votes(path):
-    return Counter((vote["proposal"], vote["voter"]) for vote in audit.read(path, kind="vote"))
+    votes = (vote for vote in audit.read(path, kind="vote") if not vote.get("void"))
+    return Counter((vote["proposal"], vote["voter"]) for vote in votes)
 
 
 def fill_disk_at(size):
@@ -115,6 +116,8 @@ def test_every_acknowledged_vote_survives_a_hundred_kills(council):
         stored = {(one.id, name) for one in council.proposals() for name in one.votes}
         assert set(acknowledged) <= stored <= logged_votes(council.audit.path).keys()
     assert len(set(acknowledged)) == len(acknowledged)
+    assert council.check_logs() == {}
+    assert logged_votes(council.audit.path) == Counter(stored)
 
 
 def test_a_full_disk_refuses_a_whole_batch_and_leaves_the_log_sound(tmp_path):
