@@ -15,10 +15,12 @@ from fastapi_offline import FastAPIOffline
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 from govgym.experiments.server.board_routes import Models, board_routes
-from govgym.experiments.server.bodies import MAX_BODY_BYTES, PastDecision, refusals
+from govgym.experiments.server.bodies import MAX_BODY_BYTES, refusals
 from govgym.experiments.server.council_routes import CouncilFile, council_routes
 from govgym.experiments.server.guard import Guard
 from govgym.experiments.server.history import History
+from govgym.experiments.server.log_index import Logs
+from govgym.experiments.server.run_routes import run_routes
 from govgym.governance.audit import AuditLog
 from govgym.governance.oversight.council import NotEligible, UnknownProposal, VoteClosed
 from govgym.governance.oversight.deliberation import ModelClient
@@ -26,6 +28,7 @@ from govgym.governance.oversight.model_server import ModelServer
 
 SWEEP_SECONDS = 300.0
 MIN_TOKEN = 16
+_LOGGER = logging.getLogger(__name__)
 _PAGE = Path(__file__).parent / "page"
 _STATUSES = {UnknownProposal: 404, NotEligible: 403, VoteClosed: 409, OSError: 503}
 
@@ -40,7 +43,8 @@ def create_app(
 ) -> FastAPI:
     """If `exposed` beyond loopback, or given a `token`, every route needs that or a member's."""
     log = None if audit is None else AuditLog(audit)
-    council_file, history = CouncilFile(council, log), History(log)
+    council_file = CouncilFile(council, log)
+    logs = Logs(lambda: council_file.logs() + ([] if log is None else [log.path]))
     if token and not (len(token) >= MIN_TOKEN and token.isascii()):
         raise ValueError(f"GOVGYM_SERVER_TOKEN must be at least {MIN_TOKEN} ASCII characters.")
     if council_file.find() is None and exposed and not token:
@@ -54,27 +58,33 @@ def create_app(
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        sweeping = asyncio.create_task(_sweep(council_file))
+        sweeping = asyncio.create_task(_sweep(council_file, logs))
         yield
         sweeping.cancel()
         for client in models.clients.values():
             await client.close()
 
     app = FastAPIOffline(
-        title="govgym oversight", version=version("govgym"), redoc_url=None, lifespan=lifespan
+        title="govgym oversight",
+        version=version("govgym"),
+        docs_url=None,
+        redoc_url=None,
+        static_url="/swagger",
+        servers=[{"url": "."}],  # Relative, so that it holds under any path prefix.
+        lifespan=lifespan,
     )
     api = APIRouter(prefix="/coach/api", responses=refusals(401, 403, 503))
-    api.include_router(board_routes(models, history))
+    api.include_router(board_routes(models, History(log, logs)))
     api.include_router(council_routes(council_file))
-
-    @api.get("/decisions", tags=["boardroom and dojo"])
-    def decisions() -> list[PastDecision]:
-        """Recent decisions with their explanations, newest first."""
-        return history.recent()[::-1]
+    api.include_router(run_routes(logs))
 
     @app.get("/", include_in_schema=False)
     async def page() -> FileResponse:
         return FileResponse(_PAGE / "index.html")
+
+    @app.get("/docs", include_in_schema=False)
+    async def docs() -> FileResponse:
+        return FileResponse(_PAGE / "docs.html")
 
     app.include_router(api)
     app.mount("/page", StaticFiles(directory=_PAGE))
@@ -91,17 +101,28 @@ async def _refuse(_: Request, error: Exception) -> JSONResponse:
             return JSONResponse({"detail": str(error)}, status)
     if isinstance(error, RequestValidationError):
         # The input is left out: it may be long, or something that JSON cannot hold.
-        faults = [{key: e[key] for key in ("loc", "msg", "type")} for e in error.errors()[:10]]
+        faults = [
+            {"loc": e["loc"], "msg": e["msg"].removeprefix("Value error, "), "type": e["type"]}
+            for e in error.errors()[:10]
+        ]
     else:
         faults = [{"loc": ["body"], "msg": str(error), "type": "value_error"}]
     return JSONResponse({"detail": faults}, 422)
 
 
-async def _sweep(council_file: CouncilFile) -> None:
+async def _sweep(council_file: CouncilFile, logs: Logs) -> None:
     while True:
         try:
-            if council := await asyncio.to_thread(council_file.find):
-                await asyncio.to_thread(council.sweep)
+            await asyncio.to_thread(_keep_house, council_file, logs)
         except OSError as error:
-            logging.getLogger(__name__).warning("The sweep failed, and will run again: %s", error)
+            _LOGGER.warning("The sweep failed, and will run again: %s", error)
         await asyncio.sleep(SWEEP_SECONDS)
+
+
+def _keep_house(council_file: CouncilFile, logs: Logs) -> None:
+    with logs.current():
+        pass  # A long log is read now, and not when a reviewer first asks.
+    if council := council_file.find():
+        for failure in council.check_logs().values():
+            _LOGGER.warning("%s", failure)
+        council.sweep()

@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, HTTPException, Query
+from fastapi import APIRouter, Depends, HTTPException
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from govgym.experiments.server.bodies import CastVote, Propose, Roster, refusals
+from govgym.experiments.output.sheets import sheet_of
+from govgym.experiments.server.bodies import Card, CastVote, Count, Propose, Roster, refusals
 from govgym.governance.audit import AuditLog
 from govgym.governance.oversight import Council, Proposal
 from govgym.governance.oversight.proposals import Status
@@ -33,6 +34,9 @@ class CouncilFile:
         if (council := self.find()) is None:
             raise HTTPException(404, "There is no council yet. Found one with: govgym council init")
         return council
+
+    def logs(self) -> list[Path]:
+        return [] if (council := self.find()) is None else list(council.logs())
 
     def is_member(self, token: str) -> bool:
         try:
@@ -61,9 +65,7 @@ def council_routes(file: CouncilFile) -> APIRouter:
         return {"member": name}
 
     @router.get("/proposals")
-    def proposals(
-        status: Status | None = None, last: Annotated[int, Query(ge=1, le=1000)] = 100
-    ) -> list[Proposal]:
+    def proposals(status: Status | None = None, last: Count = 100) -> list[Proposal]:
         """The `last` proposals, oldest first."""
         return file.require().proposals(status, last)
 
@@ -84,4 +86,23 @@ def council_routes(file: CouncilFile) -> APIRouter:
         council.vote(id, voter=voter, approve=body.approve)
         return council.get_proposal(id)
 
+    @router.get("/cards/open")
+    def open_cards() -> list[Card]:
+        """The open proposals as the page shows them, oldest first."""
+        return [_card(one) for one in file.require().open_proposals()]
+
+    @router.get("/cards/closed")
+    def closed_cards(last: Count = 20, before: int | None = None) -> list[Card]:
+        """The `last` proposals to close, or to close `before` that one did; the latest first."""
+        return [_card(one) for one in file.require().closed_proposals(last, before)]
+
+    @router.get("/cards/{id}")
+    def card(id: int) -> Card:
+        """One proposal as the page shows it."""
+        return _card(file.require().get_proposal(id))
+
     return router
+
+
+def _card(proposal: Proposal) -> Card:
+    return Card(**vars(proposal), sheet=sheet_of(proposal))

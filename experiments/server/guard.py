@@ -13,8 +13,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 _LOOPBACK_HOST = re.compile(r"(localhost|127(\.\d{1,3}){3}|\[::1\])(:\d+)?", re.IGNORECASE)
 _POLICY = "default-src 'self'; img-src 'self' data:; base-uri 'none'; frame-ancestors 'none'"
-# Swagger UI starts from an inline script.
-_DOCS_POLICY = _POLICY + "; script-src 'self' 'unsafe-inline'; style-src 'self' 'unsafe-inline'"
+_DOCS_POLICY = _POLICY + "; style-src 'self' 'unsafe-inline'"
+_PROXY_HEADER = re.compile(r"(x-)?forwarded.*|via|x-original-.*|.*-(real|client|connecting)-ip")
 
 
 def _token(headers: Headers) -> str:
@@ -34,6 +34,17 @@ def _from_another_site(headers: Headers) -> bool:
         return site != "same-origin"
     origin = headers.get("origin")
     return origin is not None and origin.partition("://")[2] != headers.get("host")
+
+
+def _is_proxied(scope: Scope, headers: Headers) -> bool:
+    """A proxy on this machine makes a request from anywhere arrive on loopback."""
+    # Unless told otherwise, nginx adds no header and names loopback as the host, over HTTP/1.0.
+    if scope["http_version"] == "1.0" or any(map(_PROXY_HEADER.fullmatch, headers)):
+        return True
+    # A browser on our own page tells us the address that it knows the page by.
+    address = headers.get("referer", "").partition("://")[2].partition("/")[0]
+    own_page = headers.get("sec-fetch-site") == "same-origin"
+    return own_page and bool(address) and not _LOOPBACK_HOST.fullmatch(address)
 
 
 @dataclass
@@ -58,13 +69,16 @@ class Guard:
                 headers["Cache-Control"] = "no-store"
             await send(message)
 
-        refusal = await self._refusal(scope["method"], Headers(scope=scope))
+        refusal = await self._refusal(scope, Headers(scope=scope))
         return await (refusal or self.app)(scope, receive, send_with_policy)
 
-    async def _refusal(self, method: str, headers: Headers) -> JSONResponse | None:
-        if method not in ("GET", "HEAD") and _from_another_site(headers):
+    async def _refusal(self, scope: Scope, headers: Headers) -> JSONResponse | None:
+        if scope["method"] not in ("GET", "HEAD") and _from_another_site(headers):
             return JSONResponse({"detail": "Requests from other sites are refused."}, 403)
         if not self.private:
+            if _is_proxied(scope, headers):
+                detail = "This came through a proxy. Set GOVGYM_SERVER_TOKEN to serve behind one."
+                return JSONResponse({"detail": detail}, 403)
             # Another site can point its own name at 127.0.0.1, and is then its own origin.
             if _LOOPBACK_HOST.fullmatch(headers.get("host", "")):
                 return None

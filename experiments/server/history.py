@@ -1,53 +1,68 @@
-"""The recent decisions of boards and dojos."""
+"""The decisions of boards and dojos, and which verdict settled which dispute."""
 
-import os
-import threading
-from collections import deque
-from contextlib import suppress
+import secrets
+from collections import defaultdict, deque
 from datetime import UTC, datetime
 
-from pydantic import ValidationError
+from fastapi import HTTPException
 
 from govgym.experiments.server.bodies import PastDecision
-from govgym.governance.audit import AuditLog, chain
+from govgym.experiments.server.log_index import Logs
+from govgym.governance.audit import AuditLog
 from govgym.governance.oversight import Decision, Verdict
 
-KEPT = 50
-_KINDS = (b'"boardroom"', b'"dojo"', b'"promotion"')
+KEPT_WITHOUT_A_LOG = 1000
 
 
 class History:
-    """With an audit log, the decisions in it, whoever wrote them; without, this server's own."""
+    """The decisions in the logs, whoever wrote them, and this server's own."""
 
-    def __init__(self, audit: AuditLog | None) -> None:
-        self._audit = audit
-        self._recent: deque[PastDecision] = deque(maxlen=KEPT)
-        self._read_to = 0
-        self._lock = threading.Lock()
+    def __init__(self, audit: AuditLog | None, logs: Logs) -> None:
+        self._audit, self._logs = audit, logs
+        self._unlogged: deque[PastDecision] = deque(maxlen=KEPT_WITHOUT_A_LOG)
 
-    def add(self, result: Decision | Verdict) -> None:
-        record = result.audit_record()
+    def add(self, result: Decision | Verdict, dispute: str | None = None) -> str:
+        """Records a result, as the verdict on a `dispute` if one is named. Returns its id."""
+        id = secrets.token_hex(8)
+        record = {"id": id, **result.audit_record()}
+        if dispute is not None:
+            record["dispute"] = dispute
         if self._audit is not None:
             with self._audit as log:
                 log.extend([record])
         else:
-            with self._lock:
-                self._recent.append(PastDecision(time=datetime.now(UTC), **record))
+            self._unlogged.append(PastDecision(time=datetime.now(UTC), **record))
+        return id
 
-    def recent(self) -> list[PastDecision]:
-        with self._lock:
-            if self._audit is not None:
-                self._catch_up(self._audit)
-            return list(self._recent)
+    def get(self, id: str) -> PastDecision:
+        return _find(self._linked(), id)
 
-    def _catch_up(self, audit: AuditLog) -> None:
-        """Reads only what is new, since a log of training runs can be very long."""
-        with suppress(FileNotFoundError), audit.path.open("rb") as file:
-            if file.seek(0, os.SEEK_END) < self._read_to:
-                self._read_to = 0
-            file.seek(self._read_to)
-            while (line := file.readline(chain.MAX_LINE_BYTES)).endswith(b"\n"):
-                self._read_to += len(line)
-                if any(kind in line for kind in _KINDS):
-                    with suppress(ValidationError):
-                        self._recent.append(PastDecision.model_validate_json(line))
+    def page(self, last: int, before: str | None) -> list[PastDecision]:
+        """The `last` decisions, or the last before the one with that id; the newest first."""
+        decisions = self._linked()
+        end = len(decisions) if before is None else decisions.index(_find(decisions, before))
+        return decisions[:end][::-1][:last]
+
+    def _linked(self) -> list[PastDecision]:
+        """Oldest first. A verdict that names no dispute settles the latest on the same motion."""
+        with self._logs.current() as indexes:
+            found = [one for index in indexes for one in index.decisions] + list(self._unlogged)
+        decisions = {one.id: one.model_copy() for one in sorted(found, key=lambda one: one.time)}
+        unsettled: dict[tuple[str | None, str], list[str]] = defaultdict(list)
+        for one in decisions.values():
+            disputes = unsettled[one.run, one.motion]
+            if one.outcome == "disputed":
+                disputes.append(one.id)
+            elif one.kind == "dojo" and disputes:
+                one.dispute = one.dispute or disputes[-1]
+                if one.dispute in disputes:
+                    disputes.remove(one.dispute)
+                    decisions[one.dispute].verdict = one.id
+        return list(decisions.values())
+
+
+def _find(decisions: list[PastDecision], id: str) -> PastDecision:
+    for decision in decisions:
+        if decision.id == id:
+            return decision
+    raise HTTPException(404, "There is no such decision.")

@@ -1,15 +1,18 @@
 import contextlib
+import shutil
 import socket
 import threading
 
 import httpx
 import pytest
 import uvicorn
+from playwright.sync_api import sync_playwright
 
 from govgym.experiments.server.app import create_app
 from govgym.governance.oversight import Council
 from govgym.governance.oversight.model_server import ModelServer
 from tests.oversight.fake_chat import chat as chat
+from tests.server.user import WAYS, User
 
 
 @pytest.fixture
@@ -41,3 +44,26 @@ def serve():
 @pytest.fixture
 def api(serve, council, chat):
     return serve(council.path, model_servers=[ModelServer.configured(chat.url, api_key="sk-key")])
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("these tests need `chromium` on the PATH")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-gpu"])
+        yield browser
+        browser.close()
+
+
+@pytest.fixture(params=WAYS)
+def user(browser, request):
+    """Someone at a desk, on a phone, or with only a keyboard."""
+    with User.at(browser, request.param) as user:
+        yield user
+
+
+@pytest.fixture
+def phone_user(browser):
+    with User.at(browser, "touch") as user:
+        yield user

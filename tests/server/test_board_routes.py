@@ -64,7 +64,7 @@ def test_bad_requests_get_422_with_the_cause_and_cost_no_model_call(api, chat):
     for route, body, cause in [
         (CONVENE, {"motion": "Promote", "use_models": True}, "members"),
         (CONVENE, board | {"motion": 7}, "motion"),
-        (CONVENE, board | {"motion": " \n"}, "motion"),
+        (CONVENE, board | {"motion": " \n"}, "the motion is blank"),
         (CONVENE, board | {"motion": "\ud800"}, "motion"),
         (CONVENE, board | {"motion": "x" * 20_001}, "20000"),
         (CONVENE, board | {"chair": "a"}, "chair"),
@@ -161,6 +161,34 @@ def test_recent_decisions_come_newest_first_with_explanations(serve, tmp_path, l
         ("dojo", "approved", "Approved by 3 judges: 2 for, 1 against."),
         ("boardroom", "disputed", "Tied: 1 for, 1 against, 0 abstaining."),
     ]
+
+
+def test_a_dispute_gets_one_verdict_even_beside_another_on_the_same_motion(api, chat):
+    first, second = (api.post(CONVENE, json=BOARD).headers["Location"][-16:] for _ in range(2))
+    asked = threading.Event()
+    chat.reply = lambda request: chat.hold(asked.set())
+    with ThreadPoolExecutor() as pool:
+        hearing = pool.submit(api.post, SETTLE, json=PANEL | MODELS | {"dispute": first})
+        asked.wait(30)
+        assert api.post(SETTLE, json=PANEL | {"dispute": first}).status_code == 409
+        chat.released.set()
+    verdict = api.get(hearing.result().url.join(hearing.result().headers["Location"])).json()
+    verdicts = [api.get(f"decisions/{id}").json()["verdict"] for id in (first, second)]
+    assert verdicts == [verdict["id"], None]
+    for body, status in [
+        ({"dispute": first}, 409),
+        ({"dispute": verdict["id"]}, 422),
+        ({"dispute": second, "motion": "Another"}, 422),
+        ({"dispute": "unknown"}, 404),
+    ]:
+        assert api.post(SETTLE, json=PANEL | body).status_code == status
+
+
+def test_every_example_in_the_schema_runs(api, council):
+    api.headers["Authorization"] = f"Bearer {council.issue_token('reviewer-1')}"
+    schemas = api.get(api.base_url.join("/openapi.json")).json()["components"]["schemas"]
+    for route, name in ((CONVENE, "Convene"), (SETTLE, "Settle"), ("council/proposals", "Propose")):
+        assert api.post(route, json=schemas[name]["examples"][0]).is_success
 
 
 def test_the_audit_log_is_shared_with_other_writers(serve, tmp_path):

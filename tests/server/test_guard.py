@@ -53,3 +53,18 @@ def test_the_server_token_opens_the_routes_but_casts_no_vote(serve, council):
     api.headers["Authorization"] = f"Bearer {TOKEN}"
     assert api.get("council").status_code == 200
     assert api.post("council/proposals/1/votes", json={"approve": True}).status_code == 401
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        {"Forwarded": "for=192.0.2.1"},
+        {"X-Forwarded-Host": "lab.example"},
+        {"X-Real-IP": "192.0.2.1"},
+        {"Via": "1.1 proxy"},
+        {"Referer": "https://lab.example/", "Sec-Fetch-Site": "same-origin"},
+    ],
+)
+def test_only_a_server_with_tokens_answers_through_a_proxy(serve, headers):
+    assert serve().get("models", headers=headers).status_code == 403
+    assert serve(token=TOKEN).get("models", headers=headers, auth=("", TOKEN)).status_code == 200

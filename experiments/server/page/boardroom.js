@@ -1,71 +1,109 @@
-import { call } from "./api.js";
-import { action, badge, byId, make, reasons, words } from "./elements.js";
+// The form that convenes a board, and the decisions of boards and dojos.
 
-function showSeats(fieldset, ids, votes, preset) {
-  fieldset.replaceChildren(...ids.map((id) => {
-    const choices = make("span.choices", votes.map((vote) => {
-      const radio = { type: "radio", name: id, value: vote, required: true, checked: vote === preset };
-      return make("label", Object.assign(make("input"), radio), vote);
-    }));
-    Object.assign(choices, { role: "radiogroup", ariaLabel: id });
-    return make("div.row", make("span", id), choices);
-  }));
-}
+import { call, request } from "./api.js";
+import { ballotFields } from "./ballot.js";
+import { action, badge, byId, enable, make, moment, set, words } from "./elements.js";
+import { Feed } from "./feed.js";
 
-function showResult(id, who, outcome, rationale, deliberations) {
-  const explained = deliberations?.filter((each) => each.rationale || each.error);
-  byId(id).replaceChildren(
-    make("h3.row", who, badge(outcome)), make("p", rationale), reasons(explained));
-}
+const PANELS = [3, 5, 7, 11, 13];
+const decisions = new Feed("decisions", byId("decisions"), byId("older-decisions"), decisionCard);
+let presets, servers, ballot;
 
-/** Sets up the Boardroom card. `onDecision` runs after each decision and verdict. */
-export async function startBoardroom(onDecision) {
-  const [presets, servers] = await Promise.all([call("boardroom/presets"), call("models")]);
-  const [board, dojo, source] = ["board", "dojo", "source"].map(byId);
-  const model = () => (source.value && byId("model").value.trim()) || null;
-  const members = () =>
-    presets[byId("preset").value].map((role, seat) => ({ id: `${role}-${seat}`, role, model: model() }));
-  const ballot = (form) => source.value
-    ? { use_models: true, base_url: source.value }
-    : { votes: Object.fromEntries(new FormData(form)) };
-  let disputedMotion;
-
+/** Runs at each refresh until it has worked once. */
+async function setUp() {
+  if (ballot) return;
+  [presets, servers] = await Promise.all([call("boardroom/presets"), call("models")]);
+  if (ballot) return;
+  ballot = ballotFields(servers, ["approve", "reject", "abstain"], "abstain");
+  byId("board-ballot").append(ballot.element);
   byId("preset").append(...Object.keys(presets).map((name) => new Option(words(name), name)));
-  byId("preset").onchange = () =>
-    showSeats(byId("seats"), members().map(({ id }) => id), ["approve", "reject", "abstain"], "abstain");
-  byId("size").onchange = () => {
-    const judges = Array.from({ length: byId("size").value }, (_, seat) => `judge-${seat}`);
-    showSeats(byId("judges"), judges, ["approve", "reject"]);
-  };
+  byId("preset").onchange = () => ballot.seat(members().map(({ id }) => id));
   byId("preset").onchange();
-
-  byId("models").hidden = servers.length === 0;
-  source.append(...servers.map((url) => new Option(`Models at ${new URL(url).host}`, url)));
-  source.onchange = () => {
-    byId("model").disabled = !source.value;
-    for (const seats of [byId("seats"), byId("judges")]) seats.hidden = seats.disabled = !!source.value;
-  };
-
-  board.onsubmit = action(board.querySelector("button"), byId("board-problem"), async () => {
-    dojo.hidden = true;
-    for (const id of ["decision", "verdict"]) byId(id).replaceChildren();
-    const body = { motion: byId("motion").value, quorum: byId("quorum").valueAsNumber };
-    const { decision, deliberations } =
-      await call("boardroom/convene", { body: { ...body, members: members(), ...ballot(board) } });
-    showResult("decision", "The board", decision.outcome, decision.rationale, deliberations);
-    disputedMotion = decision.motion;
-    byId("size").onchange();
-    dojo.hidden = !decision.disputed;
-    await onDecision();
-  });
-
-  dojo.onsubmit = action(dojo.querySelector("button"), byId("board-problem"), async () => {
-    const body = { motion: disputedMotion, size: Number(byId("size").value), model: model() };
-    const verdict = await call("dojo/settle", { body: { ...body, ...ballot(dojo) } });
-    const outcome = verdict.winner === "approve" ? "approved" : "rejected";
-    const tally = `Settled: ${verdict.approvals} for, ${verdict.rejections} against.`;
-    showResult("verdict", "The dojo", outcome, verdict.rationale ?? tally, verdict.deliberations);
-    dojo.hidden = true;
-    await onDecision();
-  });
 }
+
+export async function refreshBoardroom() {
+  await setUp();
+  await decisions.refresh();
+  decisions.list.dataset.empty = "No decisions yet.";
+}
+
+export async function showDecision(id) {
+  await setUp();
+  await decisions.reveal(id);
+}
+
+const members = () => presets[byId("preset").value].map((role, seat) =>
+  ({ id: `${role}-${seat}`, role, model: ballot.model() }));
+const idOf = (reply) => reply.headers.get("Location").split("/").at(-1);
+const linkTo = (id, text) => set(make("a", text), {
+  href: `#boardroom/${encodeURIComponent(id)}`,
+  onclick: () => decisions.cards.has(id) && void decisions.reveal(id),
+});
+
+function reasons(deliberations) {
+  return make("ul.reasons", deliberations.map(({ member_id, vote, rationale, error }) =>
+    make("li", make("strong", member_id), " ", badge(vote), " ",
+      error ? make("span.failed", `Failed: ${error}`) : make("span.quiet", rationale))));
+}
+
+function decisionCard(decision) {
+  const { id, kind, time, motion, outcome, explanation, deliberations, dispute, run } = decision;
+  // A promotion takes its own disputes to a dojo.
+  const sequel = make("div", outcome === "disputed" && !run && dojoForm(decision));
+  const element = make("article.card.stack",
+    make("p.row", make("span.meta", `${kind} · ${moment(time)}`), badge(outcome)),
+    make("h3.text", motion),
+    make("p.text", explanation),
+    deliberations.length > 0 && make("details", make("summary", "Votes"), reasons(deliberations)),
+    dispute && make("p", linkTo(dispute, "See the dispute that this settled")),
+    sequel);
+  set(element, { id: `decision-${id}`, tabIndex: -1, ariaLabel: `${kind}: ${outcome}` });
+
+  function update({ verdict }) {
+    if (!verdict || sequel.querySelector("a")) return;
+    const hadFocus = sequel.contains(document.activeElement);
+    sequel.replaceChildren(linkTo(verdict, "Settled in the dojo: see the verdict"));
+    if (hadFocus) sequel.firstChild.focus({ preventScroll: true });
+  }
+  return { element, update };
+}
+
+function dojoForm({ id, motion }) {
+  const size = make("select", PANELS.map((judges) => new Option(judges)));
+  const judges = ballotFields(servers, ["approve", "reject"]);
+  const button = make("button.primary", "Settle in the dojo");
+  const problem = set(make("p.problem"), { role: "alert" });
+  const form = make("form.stack", make("label", "Judges", size), judges.element, button, problem);
+  size.onchange = () => judges.seat(Array.from({ length: size.value }, (_, seat) => `judge-${seat}`));
+  size.onchange();
+  form.onsubmit = action(button, problem, async () => {
+    const body = { dispute: id, motion, size: Number(size.value), model: judges.model(), ...judges.body() };
+    const verdict = idOf(await request("dojo/settle", { body }));
+    decisions.cards.get(id).update({ verdict });
+    await decisions.reveal(verdict);
+  });
+  return make("details", make("summary", "Take it to the dojo"), form);
+}
+
+/** The same form is not sent twice, however the second press comes about. */
+function markConvened(convened) {
+  enable(byId("convene"), !convened);
+  byId("convened").hidden = !convened;
+}
+
+byId("board").oninput = () => {
+  markConvened(false);
+  byId("board-problem").textContent = "";
+};
+byId("board").onsubmit = action(byId("convene"), byId("board-problem"), async () => {
+  const motion = byId("motion").value;
+  if (!motion.trim()) {
+    byId("motion").focus();
+    throw new Error("Write the motion first.");
+  }
+  await setUp();
+  const body = { motion, quorum: byId("quorum").valueAsNumber, members: members(), ...ballot.body() };
+  const decision = idOf(await request("boardroom/convene", { body }));
+  markConvened(true);
+  await decisions.reveal(decision);
+});

@@ -4,6 +4,7 @@ export const byId = (id) => document.getElementById(id);
 export const words = (name) => name.replaceAll("_", " ");
 export const moment = (time) =>
   new Date(time).toLocaleString([], { dateStyle: "medium", timeStyle: "short" });
+export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
 
 /** `make("p.quiet", "text")`. Children that are null or false are left out. */
 export function make(selector, ...children) {
@@ -14,44 +15,65 @@ export function make(selector, ...children) {
   return element;
 }
 
-export function badge(outcome) {
-  const element = make("span.badge", words(outcome));
+export const set = Object.assign;
+
+/** Leaves text that is the same alone, so that a selection survives and nothing is read out twice. */
+export function write(element, text) {
+  if (element.textContent !== text) element.textContent = text;
+}
+
+export function badge(outcome, element = make("span.badge")) {
+  write(element, words(outcome));
   element.dataset.outcome = outcome;
   return element;
 }
 
-/** Any JSON value as a nested list of names and values. */
-export function facts(value, number = String) {
-  if (typeof value === "number") return number(value);
-  if (value === null || typeof value !== "object") return String(value);
-  if (Object.keys(value).length === 0) return JSON.stringify(value);
-  if (Array.isArray(value) && value.every((item) => typeof item === "number")) {
-    return `[${value.map(number).join(", ")}]`;
-  }
+/** Text, or nested names and text, as a list. */
+export function facts(value) {
+  if (typeof value === "string") return value;
   return make("dl", Object.entries(value).map(([name, item]) =>
-    make("div", make("dt", name), make("dd", facts(item, number)))));
+    make("div", make("dt", name), make("dd", facts(item)))));
 }
 
-export function reasons(deliberations = []) {
-  return make("ul.reasons", deliberations.map(({ member_id, vote, rationale, error }) =>
-    make("li", make("strong", member_id), " ", badge(vote), " ",
-      error ? make("span.failed", `Failed: ${error}`) : make("span.quiet", rationale))));
+/** Unlike `disabled`, this lets a button keep the keyboard's focus. */
+export function enable(button, enabled) {
+  button.ariaDisabled = String(!enabled);
 }
 
-/** An event handler that holds `control` disabled while it works and reports into `problem`. */
-export function action(control, problem, work) {
+/** An event handler that runs `work` once at a time, and reports its failure in `problem`. */
+export function action(button, problem, work) {
   return async (event) => {
     event.preventDefault();
-    // The second half of a double click could land on the next proposal, which has moved up.
-    if (event.detail > 1) return;
+    if (button.ariaBusy === "true" || button.ariaDisabled === "true") return;
     problem.textContent = "";
-    control.disabled = true;
+    button.ariaBusy = "true";
     try {
       await work();
     } catch (error) {
       problem.textContent = error.message;
     } finally {
-      control.disabled = false;
+      button.ariaBusy = "false";
     }
   };
+}
+
+/** Makes a change, and scrolls so that what the user is at stays where it is on the screen. */
+export function steadily(change) {
+  const onScreen = (element) => {
+    const { top, bottom } = element.getBoundingClientRect();
+    return bottom > 0 && top < innerHeight;
+  };
+  const pointedAt = [...document.querySelectorAll("main :hover")].reverse();
+  const focused = document.querySelectorAll("main :focus");
+  const cards = scrollY > 0 ? document.querySelectorAll("main .card") : [];
+  const anchor = [...pointedAt, ...focused, ...cards].find((one) => one.closest(".card") && onScreen(one));
+  const before = anchor?.getBoundingClientRect().top;
+  change();
+  if (anchor?.checkVisibility()) scrollBy(0, anchor.getBoundingClientRect().top - before);
+}
+
+/** Brings a card to the top of the screen, and gives it the focus. */
+export function goTo(element) {
+  element.focus({ preventScroll: true });
+  element.scrollIntoView({ block: "start" });
 }
