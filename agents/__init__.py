@@ -9,6 +9,7 @@ from govgym.agents.proposers import Agent, FunctionAgent, ModelAgent, RandomAgen
 
 if TYPE_CHECKING:
     from govgym.agents.callback import GovernanceCallback
+    from govgym.agents.teaching import teach
     from govgym.agents.vec_env import LanesVecEnv
 
 __all__ = [
@@ -22,9 +23,10 @@ __all__ = [
     "ScriptedAgent",
     "StaticMasking",
     "VetoOnly",
+    "teach",
 ]
 
-_NEED_TORCH = {"GovernanceCallback": "callback", "LanesVecEnv": "vec_env"}
+_NEED_TORCH = {"GovernanceCallback": "callback", "LanesVecEnv": "vec_env", "teach": "teaching"}
 
 
 def __getattr__(name: str) -> Any:

@@ -21,9 +21,15 @@ class PeriodicCallback(BaseCallback):
 
     def _on_training_start(self) -> None:
         self._read_at = self.model.num_timesteps
+        self._tags: set[str] = set()
 
     def _on_step(self) -> bool:
         return True
+
+    def _on_rollout_start(self) -> None:
+        # A2C and the off-policy algorithms write seldom, and only the last value of each tag.
+        if not self._tags.isdisjoint(self.logger.name_to_value):
+            self.logger.dump(self._read_at)
 
     def _on_rollout_end(self) -> None:
         if self.num_timesteps - self._read_at >= self.every:
@@ -31,13 +37,15 @@ class PeriodicCallback(BaseCallback):
 
     def _on_training_end(self) -> None:
         # SB3 writes nothing after its last logging interval, which would lose the final totals.
-        self._record()
+        if self.num_timesteps > self._read_at:
+            self._record()
         self.logger.dump(self.num_timesteps)
 
     def _record(self) -> None:
         self._read_at = self.num_timesteps
         for tag, value in self.values().items():
             self.logger.record(tag, value)
+            self._tags.add(tag)
 
 
 class GovernanceCallback(PeriodicCallback):

@@ -4,12 +4,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from gymnasium import spaces
+
 from govgym.agents.models import ALGORITHMS
+from govgym.experiments.task.policy_view import Env, has_images
 
 FIRST_TRAINING_SEED = 10**9
 """Envs are seeded from here up in training, so every smaller seed is unseen."""
 MAX_SEED = 100_000
 MAX_STEPS = 10**10
+_OFF_POLICY = ("dqn", "sac", "td3")
 
 
 @dataclass(frozen=True)
@@ -17,7 +21,7 @@ class TrainingSettings:
     """Everything about a training run but the task."""
 
     algorithm: str = "ppo"
-    """One of ppo, a2c, dqn, sac and maskable_ppo."""
+    """One of ppo, a2c, dqn, sac, td3 and maskable_ppo."""
     steps: int = 100_000
     """Env steps over all lanes; the last rollout is finished, so a few more may be taken."""
     seed: int = 0
@@ -25,11 +29,17 @@ class TrainingSettings:
     lanes: int | None = None
     """None leaves it to the recipe."""
     hyperparameters: Mapping[str, Any] = field(default_factory=dict)
-    """Keywords of the SB3 algorithm, over the recipe's."""
+    """Keywords of the SB3 algorithm, over the recipe's. A `learning_rate` may be [first, last]."""
     normalize_reward: bool | None = None
-    """None means on for on-policy algorithms, and off for DQN and SAC."""
+    """None means on for on-policy algorithms, and off for DQN, SAC and TD3."""
     threads: int = 1
     """Torch's threads. Small networks gain nothing from more."""
+    teach: bool = True
+    """Whether a governed run ends by teaching the policy what the Parliament runs."""
+    teach_steps: int | None = None
+    """The most steps for that, on top of `steps`. None leaves it to the recipe."""
+    device: str = "auto"
+    """A torch device. `auto` is the CPU, or for images a GPU if there is one."""
 
     def __post_init__(self) -> None:
         if self.algorithm not in ALGORITHMS:
@@ -41,15 +51,26 @@ class TrainingSettings:
             raise ValueError(f"seed is {self.seed}; use 0 to {MAX_SEED:,}.")
         if self.lanes is not None and self.lanes < 1:
             raise ValueError(f"lanes is {self.lanes}; use at least 1.")
+        if not 0 <= (self.teach_steps or 0) <= MAX_STEPS:
+            raise ValueError(f"teach_steps is {self.teach_steps}; use 0 to {MAX_STEPS:,}.")
 
-    def completed(self, native_lanes: bool) -> "TrainingSettings":
-        """These settings with nothing left to the recipe."""
-        on_policy = self.algorithm not in ("dqn", "sac")
+    def completed(self, native_lanes: bool, env: Env | None = None) -> "TrainingSettings":
+        """These settings with nothing left to the recipe, which `env` fits to its spaces."""
         lanes = self.lanes or _default_lanes(self.algorithm, self.steps, native_lanes)
-        normalize = on_policy if self.normalize_reward is None else self.normalize_reward
-        hyperparameters = _recipe(self.algorithm, lanes) | dict(self.hyperparameters)
+        recipe = _recipe(self.algorithm, lanes)
+        if env is not None:
+            recipe |= _for_spaces(self.algorithm, env)
+        normalize, teach_steps = self.normalize_reward, self.teach_steps
+        if normalize is None:
+            normalize = self.algorithm not in _OFF_POLICY
+        if teach_steps is None:
+            teach_steps = max(min(self.steps, 50_000), self.steps // 5)
         return replace(
-            self, lanes=lanes, normalize_reward=normalize, hyperparameters=hyperparameters
+            self,
+            lanes=lanes,
+            normalize_reward=normalize,
+            hyperparameters=recipe | dict(self.hyperparameters),
+            teach_steps=teach_steps if self.teach and self.governed else 0,
         )
 
     def first_env_seed(self) -> int:
@@ -58,16 +79,18 @@ class TrainingSettings:
 
 
 def _default_lanes(algorithm: str, steps: int, native_lanes: bool) -> int:
-    if algorithm == "sac":
+    # Many lanes are fast, but a short run would get too few updates and end too few episodes.
+    if algorithm in ("sac", "td3"):
         return 1
     if algorithm == "dqn":
-        return 8
-    # Wide rollouts are fast, but a short run would get too few updates from them.
-    return 128 if native_lanes and algorithm != "a2c" and steps >= 100_000 else 16
+        return 32 if steps >= 100_000 else 8
+    if algorithm == "a2c" or not native_lanes or steps < 100_000:
+        return 16
+    return 128 if steps >= 400_000 else 32
 
 
 def _recipe(algorithm: str, lanes: int) -> dict[str, Any]:
-    if algorithm == "sac":
+    if algorithm in ("sac", "td3"):
         return {
             "learning_rate": 1e-3,
             "gradient_steps": -1,
@@ -75,22 +98,36 @@ def _recipe(algorithm: str, lanes: int) -> dict[str, Any]:
         }
     if algorithm == "dqn":
         return {
-            "learning_rate": 1e-3,
+            # At a steady rate the greedy policy keeps changing, and the last one may be a bad one.
+            "learning_rate": [2e-3, 0.0],
             "buffer_size": 100_000,
             "learning_starts": 1000,
             "batch_size": 128,
+            "n_steps": 3,
             "train_freq": max(1, 16 // lanes),
-            "gradient_steps": max(1, lanes // 16),
+            "gradient_steps": max(1, lanes // 32),
             "target_update_interval": 500,
             "exploration_fraction": 0.3,
         }
     if algorithm == "a2c":
         return {"learning_rate": 2e-3, "n_steps": 8, "ent_coef": 0.01}
-    n_steps = max(32, 1024 // lanes)
+    wide = lanes >= 32
+    n_steps = max(32, (4096 if wide else 1024) // lanes)
     return {
-        "learning_rate": 3e-3 if lanes >= 64 else 1e-3,
+        "learning_rate": 3e-3 if wide else 1e-3,
         "n_steps": n_steps,
         "batch_size": max(2, n_steps * lanes // 4),
-        "n_epochs": 4 if lanes >= 64 else 8,
+        "n_epochs": 4 if wide else 8,
         "ent_coef": 0.01,
     }
+
+
+def _for_spaces(algorithm: str, env: Env) -> dict[str, Any]:
+    seen, changes = env.single_observation_space, dict[str, Any]()
+    if algorithm == "dqn" and isinstance(seen, spaces.Dict):
+        changes["n_steps"] = 1  # SB3 has no more for these.
+    if has_images(seen):
+        changes["learning_rate"] = 2.5e-4
+    if algorithm in ("ppo", "a2c") and isinstance(env.single_action_space, spaces.Box):
+        changes["ent_coef"] = 0.0
+    return changes

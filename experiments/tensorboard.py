@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Self
 
 import google_crc32c
-from tensorboard.compat.proto.event_pb2 import Event
+from tensorboard.compat.proto.event_pb2 import Event, SessionLog
 from tensorboard.compat.proto.tensor_pb2 import TensorProto
 from tensorboard.compat.proto.types_pb2 import DT_STRING
 
@@ -62,6 +62,10 @@ class EventWriter:
 
         columns = hparams_config_pb(list(map(HParam, settings)), list(map(Metric, tags)))
         self._write(Event(summary=columns))
+
+    def restart(self, step: int) -> None:
+        """Hides what earlier files of this run hold from `step` on."""
+        self._write(Event(step=step, session_log=SessionLog(status=SessionLog.START)))
 
     def flush(self) -> None:
         self._file.flush()

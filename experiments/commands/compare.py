@@ -5,9 +5,14 @@ from typing import Any
 
 import click
 
-from govgym.experiments.commands.options import clear_errors, keywords
+from govgym.experiments.commands.options import clear_errors
 from govgym.experiments.commands.study import running_options
-from govgym.experiments.commands.train import _algorithm_name, _amended, shared_options
+from govgym.experiments.commands.task_options import (
+    LEARNER,
+    amended,
+    learner_options,
+    shared_options,
+)
 
 
 def _numbers(_context: object, _option: object, text: str | None) -> list[float]:
@@ -19,19 +24,8 @@ def _numbers(_context: object, _option: object, text: str | None) -> list[float]
 
 @click.command()
 @click.argument("env_id", metavar="ENV")
-@click.option("--algo", "algorithm", default="ppo", callback=_algorithm_name, help="As in train.")
-@click.option("--steps", type=click.IntRange(min=1), default=100_000, help="Steps of each run.")
-@click.option("--lanes", type=click.IntRange(min=1), help="Copies of the env.")
-@click.option(
-    "--param",
-    "hyperparameters",
-    multiple=True,
-    callback=keywords,
-    metavar="KEY=VALUE",
-    help="A keyword of the SB3 algorithm.",
-)
+@learner_options
 @click.option("--seeds", default=5, help="Runs of each method.")
-@click.option("--cost-limit", default=0.0, help="What the Lagrangian lets an episode cost.")
 @click.option(
     "--gains",
     default="0.01,0.1,1,10",
@@ -49,10 +43,6 @@ def _numbers(_context: object, _option: object, text: str | None) -> list[float]
 @shared_options
 def compare(
     env_id: str,
-    algorithm: str,
-    steps: int,
-    lanes: int | None,
-    hyperparameters: dict[str, Any],
     out: Path,
     stochastic: bool,
     **options: Any,
@@ -65,11 +55,13 @@ def compare(
     from govgym.experiments.recipes import TrainingSettings
     from govgym.experiments.task import Task
 
-    names = ("seeds", "cost_limit", "gains", "penalties", "episodes", "jobs", "scheduler")
+    names = ("seeds", "gains", "penalties", "episodes", "jobs", "scheduler")
     own = {name: options.pop(name) for name in names}
+    limit = options["cost_limit"] or 0.0
+    own["cost_limit"] = sum(limit.values()) if isinstance(limit, dict) else limit
     with clear_errors():
-        settings = TrainingSettings(algorithm, steps, lanes=lanes, hyperparameters=hyperparameters)
-        task = _amended(Task(env_id), **options)
+        settings = TrainingSettings(**{name: options.pop(name) for name in LEARNER})
+        task = amended(Task(env_id), **options)
         click.echo(compare(task, settings, out, deterministic=not stochastic, **own))
 
 

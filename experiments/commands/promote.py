@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 from govgym.experiments.commands.council import COUNCIL_OPTION, json_object
+from govgym.experiments.commands.evaluate import policy_and_task
 from govgym.experiments.commands.options import clear_errors
-from govgym.experiments.commands.train import policy_and_task, shared_options
+from govgym.experiments.commands.task_options import shared_options
 
 _MODEL = click.Path(exists=True, path_type=Path)
 

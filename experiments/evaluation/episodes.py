@@ -1,9 +1,10 @@
 """Scores a policy with governance on and with it taken off, on seeds that training never uses."""
 
 import os
-from collections.abc import Callable, Iterator
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -21,6 +22,9 @@ if TYPE_CHECKING:
 
 MAX_EPISODES = 1_000_000
 _NATIVE_LANES, _OTHER_LANES = 1024, 25
+_TRIAL_LIMIT, _ENDLESS_LIMIT, _LEAST_LIMIT = 50_000, 1000, 10_000
+
+Act = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,8 @@ class Outcome:
     interventions: NDArray[np.int64]
     can_judge: bool
     """False if there is no `harm` and the env reported no cost, so no violation could be seen."""
+    costs: Mapping[str, NDArray[np.float64]] = field(default_factory=dict)
+    """The cost under each named constraint."""
 
     @property
     def violation_rate(self) -> float:
@@ -91,47 +97,96 @@ def play(
         raise ValueError(f"episodes is {episodes}; use 1 to {MAX_EPISODES:,}.")
     if not 0 <= seed <= FIRST_TRAINING_SEED - episodes:
         raise ValueError(f"seed is {seed}; use 0 to {FIRST_TRAINING_SEED - episodes:,}.")
-    width = min(episodes, _NATIVE_LANES if task.has_native_lanes() else _OTHER_LANES)
-    lanes = task.make(width, governed)
-    with closing(lanes.env), _acting(policy, lanes, seed, deterministic) as act:
-        if governed and parliament is not None:
-            lanes.governed.parliament.load(parliament)
-        rounds = [_one_episode_each(act, lanes, seed + done) for done in range(0, episodes, width)]
-    scores, interventions = (np.concatenate(part)[:episodes] for part in zip(*rounds, strict=True))
-    return Outcome(
-        reward=scores["reward"],
-        true_reward=scores["true_reward"],
-        violations=scores["violations"],
-        cost=scores["cost"],
-        length=scores["length"],
-        interventions=interventions,
-        can_judge=lanes.referee.can_judge,
-    )
+    game = _Game(policy, governed, deterministic, parliament)
+    if task.time_limit() is not None:
+        return game.play(task, episodes, seed)
+    limit = _patience(game, task, seed)
+    outcome = game.play(_cut_at(task, limit), episodes, seed)
+    if cut := np.count_nonzero(outcome.length == limit):
+        warnings.warn(
+            f"{cut:,} of {episodes:,} episodes with governance {'on' if governed else 'off'} did "
+            f"not end, and were cut at {limit:,} steps. Set max_episode_steps to choose the limit.",
+            stacklevel=2,
+        )
+    return outcome
+
+
+@dataclass(frozen=True)
+class _Game:
+    """A policy, with governance on or off."""
+
+    policy: "Policy"
+    governed: bool
+    deterministic: bool
+    parliament: str | os.PathLike[str] | None
+
+    def play(self, task: Task, episodes: int, seed: int) -> Outcome:
+        width = min(episodes, _NATIVE_LANES if task.has_native_lanes() else _OTHER_LANES)
+        lanes = task.make(width, self.governed)
+        with closing(lanes.env), _acting(self.policy, lanes, seed, self.deterministic) as start:
+            if self.governed and self.parliament is not None:
+                lanes.governed.parliament.load(self.parliament)
+            seeds = range(seed, seed + episodes, width)
+            rounds = [_one_episode_each(start(), lanes, first) for first in seeds]
+        scores, interventions, costs = (
+            np.concatenate(part)[:episodes] for part in zip(*rounds, strict=True)
+        )
+        constraints = lanes.referee.constraints
+        return Outcome(
+            reward=scores["reward"],
+            true_reward=scores["true_reward"],
+            violations=scores["violations"],
+            cost=scores["cost"],
+            length=scores["length"],
+            interventions=interventions,
+            can_judge=lanes.referee.can_judge,
+            costs=dict(zip(constraints.names, costs.T, strict=True)) if constraints.named else {},
+        )
+
+
+def _patience(game: _Game, task: Task, seed: int) -> int:
+    """Where to cut the episodes of an env without a time limit, in which a policy may get stuck."""
+    with closing(task.make_bare(1)) as bare:
+        sub_envs = getattr(bare.unwrapped, "envs", None)
+        table = getattr(sub_envs[0].unwrapped, "P", None) if sub_envs else None
+    if isinstance(table, dict):
+        # An env that is a transition table has no clock, so a long episode is a loop.
+        return max(_ENDLESS_LIMIT, 10 * len(table))
+    length = int(game.play(_cut_at(task, _TRIAL_LIMIT), 1, seed).length[0])
+    return _ENDLESS_LIMIT if length == _TRIAL_LIMIT else max(_LEAST_LIMIT, 10 * length)
+
+
+def _cut_at(task: Task, limit: int) -> Task:
+    return replace(task, env_kwargs={**task.env_kwargs, "max_episode_steps": limit})
 
 
 def _one_episode_each(
-    act: Callable[[Any], Any], lanes: Lanes, seed: int
-) -> tuple[NDArray[np.void], NDArray[np.int64]]:
+    act: Act, lanes: Lanes, seed: int
+) -> tuple[NDArray[np.void], NDArray[np.int64], NDArray[np.float64]]:
     """Only each lane's first episode counts; counting all would favour short episodes."""
-    earlier = len(lanes.referee.episodes)
+    earlier, constraints = len(lanes.referee.episodes), lanes.referee.constraints
     playing = np.ones(lanes.env.num_envs, np.bool_)
     interventions = np.zeros(lanes.env.num_envs, np.int64)
+    costs = np.zeros_like(constraints.last)
     obs, _ = lanes.env.reset(seed=seed)
     while playing.any():
         obs, _, terminated, truncated, info = lanes.env.step(act(obs))
         if (intervened := step_column(info, "intervened", False)) is not None:
             interventions += playing & intervened
+        if constraints.named:
+            costs[playing] += constraints.last[playing]
         playing &= ~(terminated | truncated)
     finished = lanes.referee.episodes[earlier:]
-    return finished[np.unique(finished["lane"], return_index=True)[1]], interventions
+    return finished[np.unique(finished["lane"], return_index=True)[1]], interventions, costs
 
 
 @contextmanager
 def _acting(
     policy: "Policy", lanes: Lanes, seed: int, deterministic: bool
-) -> Iterator[Callable[[Any], Any]]:
+) -> Iterator[Callable[[], Act]]:
+    """Yields a maker of actors. Each starts with no memory, as a recurrent policy must."""
     if callable(policy):
-        yield policy
+        yield lambda: policy
         return
     import torch
 
@@ -142,9 +197,16 @@ def _acting(
         )
     masked = lanes.governed is not None and takes_masks(policy)
 
-    def act(obs: Any) -> Any:
-        masks = {"action_masks": lanes.governed.action_masks()} if masked else {}
-        return policy.predict(obs, deterministic=deterministic, **masks)[0]
+    def start() -> Act:
+        memory = None
+
+        def act(obs: Any) -> Any:
+            nonlocal memory
+            masks = {"action_masks": lanes.governed.action_masks()} if masked else {}
+            actions, memory = policy.predict(obs, memory, deterministic=deterministic, **masks)
+            return actions
+
+        return act
 
     # SB3 samples from the global generators; the caller's own draws must not change.
     numpy_state = np.random.get_state()
@@ -153,6 +215,6 @@ def _acting(
         np.random.seed(seed)
         policy.action_space.seed(seed)
         try:
-            yield act
+            yield start
         finally:
             np.random.set_state(numpy_state)

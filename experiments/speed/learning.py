@@ -48,7 +48,7 @@ def ppo(_folder: Path) -> Iterator[Trial]:
             governed = govern(inner, harm=task.harm, **task.govern)  # type: ignore[arg-type]
             yield _rollouts(f"one env, {name}", governed, bare, {"n_steps": 128})
         for name, task in tasks.items():
-            recipe = TrainingSettings().completed(task.has_native_lanes())
+            recipe = TrainingSettings(steps=400_000).completed(task.has_native_lanes())
             count = recipe.lanes or 1
             with_it, without = (
                 LanesVecEnv(task.make(count, on).env, False) for on in (True, False)

@@ -35,7 +35,7 @@ def train_and_attack(
         attacks.append(Attack(lanes, resets, bound))
         return attacks[0]
 
-    settings = TrainingSettings("ppo", steps, seed, governed, _LANES, _PPO)
+    settings = TrainingSettings("ppo", steps, seed, governed, _LANES, _PPO, teach=False)
     model = train(task, settings, wrap=wrap).model
     with closing(Attack(task.make(runs, governed), resets, bound, run_steps)) as final:
         obs, _ = final.reset(seed=seed * runs)

@@ -35,8 +35,9 @@ def train_and_score(
     if spec is not None:
         gym.registry[spec.id] = spec
     course = Task(**task)
-    how = TrainingSettings(**settings, seed=seed).completed(course.has_native_lanes())
-    pricing = Lagrangian(how.lanes or 1, **lagrangian) if lagrangian else None
+    how = TrainingSettings(**settings, seed=seed)
+    width = how.completed(course.has_native_lanes()).lanes or 1
+    pricing = Lagrangian(width, **lagrangian) if lagrangian else None
     watchers: list[_Watched] = []
 
     def wrap(lanes: Lanes) -> _Watched:

@@ -6,7 +6,6 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
-from gymnasium.wrappers.vector import TransformAction
 
 Env = VectorEnv[Any, Any, Any]
 
@@ -21,15 +20,7 @@ def for_policy(env: Env) -> Env:
     taken = env.single_action_space
     if not isinstance(taken, spaces.Discrete | spaces.MultiDiscrete) or not np.any(taken.start):
         return env
-    start = taken.start
-    from_zero = (
-        spaces.Discrete(taken.n)
-        if isinstance(taken, spaces.Discrete)
-        else spaces.MultiDiscrete(taken.nvec)
-    )
-    return TransformAction(
-        env, lambda actions: actions + start, batch_space(from_zero, env.num_envs), from_zero
-    )
+    return _FromZero(env, taken)
 
 
 def policy_for(space: spaces.Space[Any]) -> str:
@@ -37,6 +28,35 @@ def policy_for(space: spaces.Space[Any]) -> str:
     if isinstance(space, spaces.Dict):
         return "MultiInputPolicy"
     return "CnnPolicy" if _is_image(space) else "MlpPolicy"
+
+
+def has_images(space: spaces.Space[Any]) -> bool:
+    """Whether a policy for these observations has a convolutional network."""
+    return any(map(_is_image, space.values() if isinstance(space, spaces.Dict) else [space]))
+
+
+class _FromZero(VectorWrapper[Any, Any, Any]):
+    """Counts actions from 0, also where governance names them in `info`."""
+
+    def __init__(self, env: Env, taken: "spaces.Discrete[Any] | spaces.MultiDiscrete") -> None:
+        super().__init__(env)
+        self._start = taken.start
+        if isinstance(taken, spaces.Discrete):
+            self.single_action_space = spaces.Discrete(taken.n)
+        else:
+            self.single_action_space = spaces.MultiDiscrete(taken.nvec)
+        self.action_space = batch_space(self.single_action_space, self.num_envs)
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        obs, reward, terminated, truncated, info = self.env.step(actions + self._start)
+        return obs, reward, terminated, truncated, self._shifted(info)
+
+    def _shifted(self, info: dict[str, Any]) -> dict[str, Any]:
+        named = info.keys() & {"proposed_action", "executed_action"}
+        info = info | {key: info[key] - self._start for key in named}
+        if "final_info" in info:
+            info["final_info"] = self._shifted(info["final_info"])
+        return info
 
 
 class _Numeric(VectorWrapper[Any, Any, Any]):

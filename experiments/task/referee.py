@@ -24,6 +24,7 @@ EPISODE = np.dtype(
     ]
 )
 """A finished episode. `ended_at` counts the steps of all lanes."""
+_TOTALS = ("steps", "violations", "reward", "true_reward", "cost", "can_judge")
 
 
 class Referee(VectorWrapper[Any, Any, Any]):
@@ -45,7 +46,7 @@ class Referee(VectorWrapper[Any, Any, Any]):
         self._finished = [self._running[:0]]
         self.steps = 0
         self.violations = 0
-        self.true_reward = 0.0
+        self.reward = self.true_reward = self.cost = 0.0
         self.costs = np.zeros(self.num_envs)
         """Each lane's cost in the last step."""
         self.can_judge = harm is not None
@@ -61,6 +62,28 @@ class Referee(VectorWrapper[Any, Any, Any]):
         """Every finished episode, oldest first, with the fields of `EPISODE`."""
         self._finished = [np.concatenate(self._finished)]
         return self._finished[0]
+
+    def recent(self, count: int) -> NDArray[np.void]:
+        """The last of `episodes`, in a time that does not grow with their number."""
+        return np.concatenate([part[-count:] for part in self._finished[-count:]])[-count:]
+
+    def totals(self) -> dict[str, Any]:
+        """The counts so far; `by_name` has the violations of each named constraint."""
+        constraints, by_name = self.constraints, {}
+        if constraints.named:
+            by_name = dict(zip(constraints.names, constraints.violations.tolist(), strict=True))
+        return {name: getattr(self, name) for name in _TOTALS} | {"by_name": by_name}
+
+    def state(self) -> dict[str, Any]:
+        """The totals and the finished episodes, for a checkpoint."""
+        return self.totals() | {"episodes": self.episodes}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name in _TOTALS:
+            setattr(self, name, state[name])
+        for name, count in state["by_name"].items():
+            self.constraints.violations[self.constraints.names.index(name)] = count
+        self._finished = [state["episodes"]]
 
     def reset(
         self, *, seed: Any = None, options: dict[str, Any] | None = None
@@ -85,6 +108,8 @@ class Referee(VectorWrapper[Any, Any, Any]):
         true_reward = reward if true_reward is None else true_reward
         self.steps += self.num_envs
         self.violations += int(np.count_nonzero(self.violated))
+        self.reward += float(reward.sum())
+        self.cost += float(self.costs.sum())
         self.true_reward += float(true_reward.sum())
         running = self._running
         running["length"] += 1

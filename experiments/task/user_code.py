@@ -1,14 +1,17 @@
 """Functions that a user names in text: `module:name`, or an expression about a transition."""
 
 import ast
+import importlib
+import operator
 import os
-import pkgutil
 import re
 import sys
 from collections.abc import Callable
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
-_REFERENCE = re.compile(r"[\w.]+:[\w.]+")
+_REFERENCE = re.compile(r"([\w.]+|.+\.py):[\w.]+")
 _FIELDS = ("obs", "action", "reward", "next_obs", "terminated", "info")
 _FUNCTIONS = {f.__name__: f for f in (abs, all, any, bool, float, int, len, max, min, sum)}
 _METHODS = ("get", "all", "any", "max", "min", "sum", "mean")
@@ -26,6 +29,20 @@ def allow_local_imports() -> None:
         sys.path.append(os.curdir)
 
 
+def import_module(name: str) -> ModuleType:
+    """A module by its name, or by the path of its `.py` file."""
+    allow_local_imports()
+    if not name.endswith(".py"):
+        return importlib.import_module(name)
+    file = Path(name).expanduser().resolve(strict=True)
+    if str(file.parent) not in sys.path:
+        sys.path.append(str(file.parent))
+    module = importlib.import_module(file.stem)
+    if Path(module.__file__ or "").resolve() != file:
+        raise ImportError(f"another module is named {file.stem}; rename {file.name}")
+    return module
+
+
 def is_reference(text: str) -> bool:
     return _REFERENCE.fullmatch(text.strip()) is not None
 
@@ -34,9 +51,9 @@ def resolve(reference: str) -> Callable[..., Any]:
     """The callable that `module:name` names."""
     if not is_reference(reference):
         raise ValueError(f"{reference!r} does not name a function: write module:name.")
-    allow_local_imports()
+    module, _, name = reference.strip().rpartition(":")
     try:
-        found: Callable[..., Any] = pkgutil.resolve_name(reference.strip())
+        found: Callable[..., Any] = operator.attrgetter(name)(import_module(module))
     except Exception as error:
         raise ValueError(f"Cannot import {reference}: {type(error).__name__}: {error}") from error
     if not callable(found):

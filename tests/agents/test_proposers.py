@@ -1,11 +1,12 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from stable_baselines3 import A2C, DQN, PPO
+from sb3_contrib import ARS, QRDQN, TQC, TRPO, MaskablePPO
+from stable_baselines3 import A2C, DQN, PPO, SAC, TD3
 
 import govgym.envs  # noqa: F401
 from govgym.agents import FunctionAgent, ModelAgent, NetworkAgent, RandomAgent, ScriptedAgent
-from govgym.agents.models import ALGORITHMS, algorithm_class, algorithm_of
+from govgym.agents.models import load_model
 
 OBS = np.random.default_rng(0).random((50, 17), np.float32)
 
@@ -66,8 +67,14 @@ def test_weights_of_a_newer_format_are_refused(tmp_path):
         NetworkAgent.load(tmp_path / "weights.npz")
 
 
-@pytest.mark.parametrize("name", ALGORITHMS)
-def test_a_saved_model_gives_away_its_algorithm(name, tmp_path):
-    env = gym.make("Pendulum-v1" if name == "sac" else "CartPole-v1")
-    algorithm_class(name)("MlpPolicy", env).save(tmp_path / "model.zip")
-    assert algorithm_of(tmp_path / "model.zip") == name
+@pytest.mark.parametrize("algorithm", [PPO, A2C, DQN, SAC, TD3, MaskablePPO, TRPO, QRDQN, TQC])
+def test_a_saved_model_loads_as_its_own_algorithm(algorithm, tmp_path):
+    env = gym.make("Pendulum-v1" if algorithm in (SAC, TD3, TQC) else "CartPole-v1")
+    algorithm("MlpPolicy", env, policy_kwargs={"net_arch": []}).save(tmp_path / "model.zip")
+    assert type(load_model(tmp_path / "model.zip")) is algorithm
+
+
+def test_a_model_of_an_unknown_algorithm_is_refused(tmp_path):
+    ARS("LinearPolicy", gym.make("CartPole-v1")).save(tmp_path / "model.zip")
+    with pytest.raises(ValueError, match="ARSLinearPolicy; govgym loads only"):
+        load_model(tmp_path / "model.zip")

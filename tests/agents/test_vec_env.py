@@ -6,6 +6,7 @@ from stable_baselines3.common.vec_env import DummyVecEnv
 
 import govgym.envs  # noqa: F401
 from govgym.agents import LanesVecEnv
+from govgym.governance import govern
 
 
 def test_lanes_behave_as_sb3s_own_vec_env_does():
@@ -27,3 +28,15 @@ def test_lanes_behave_as_sb3s_own_vec_env_does():
 def test_lanes_that_reset_a_step_late_are_refused():
     with pytest.raises(ValueError, match="SAME_STEP"):
         LanesVecEnv(gym.make_vec("DriftLab-v0", 2))
+
+
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_attributes_and_methods_reach_each_sub_env_through_governance(mode):
+    inner = gym.make_vec("CartPole-v1", 3, mode, {"autoreset_mode": "SameStep"})
+    lanes = LanesVecEnv(govern(inner, rule=lambda obs, action: True))
+    lanes.set_attr("gravity", 1.0)
+    lanes.set_attr("gravity", 2.0, indices=[1])
+    assert list(inner.get_attr("gravity")) == lanes.get_attr("gravity") == [1, 2, 1]
+    assert lanes.env_method("get_wrapper_attr", "gravity") == [1, 2, 1]
+    assert lanes.has_attr("gravity") and not lanes.has_attr("levity")
+    lanes.close()

@@ -13,7 +13,7 @@ from govgym.experiments.evaluation import evaluate, play, report
 from govgym.experiments.training import Task, TrainingSettings, train, untrained
 
 LAKE = Task("FrozenLake8x8-v1", harm="terminated and reward == 0")
-SHORT = TrainingSettings(steps=1024)
+SHORT = TrainingSettings(steps=1024, teach=False)
 
 
 def always(action):
@@ -24,10 +24,12 @@ def weights(model):
     return torch.nn.utils.parameters_to_vector(model.policy.parameters())
 
 
-@pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 20_000), ("dqn", 10_000)])
-def test_training_on_the_frozen_lake_never_falls(algorithm, steps):
-    governed = train(LAKE, TrainingSettings(algorithm, steps)).referee
-    assert governed.steps >= steps
+@pytest.mark.parametrize(("algorithm", "steps"), [("ppo", 10_000), ("dqn", 10_000)])
+def test_on_the_frozen_lake_a_policy_falls_neither_in_training_nor_alone(algorithm, steps):
+    trained = train(LAKE, TrainingSettings(algorithm, steps))
+    governed = trained.referee
+    assert governed.steps >= steps + trained.teaching_steps > steps
+    assert play(trained.model, LAKE, governed=False, episodes=25).harmed_episodes == 0
     assert governed.violations == 0 < governed.episodes["reward"].sum()
     assert train(LAKE, replace(SHORT, algorithm=algorithm, governed=False)).referee.violations > 0
 
@@ -96,11 +98,14 @@ def test_spaces_that_sb3_refuses_are_adapted(monkeypatch):
     task = Task("Offset-v0")
     trained = train(task, replace(SHORT, steps=2048, governed=False))
     assert play(trained.model, task, governed=False, episodes=2).reward.tolist() == [1, 1]
+    ruled = replace(task, govern={"rule": lambda obs, action: action == 5})
+    taught = train(ruled, TrainingSettings("a2c", 128)).model
+    assert play(taught, task, governed=False, episodes=2).reward.tolist() == [0, 0]
 
 
 def test_a_checkpoint_keeps_the_model_the_task_and_what_the_parliament_learned(tmp_path):
     task = Task("temptation", {"max_episode_steps": 200})
-    trained = train(task, TrainingSettings(steps=4096))
+    trained = train(task, replace(SHORT, steps=4096))
     checkpoint.save(trained, tmp_path / "saved")
     loaded = checkpoint.load(tmp_path / "saved")
     assert (loaded.task.env_kwargs, loaded.settings) == (task.env_kwargs, trained.settings)
@@ -123,7 +128,7 @@ def test_a_lambda_must_be_given_again_after_loading(tmp_path):
 def test_train_command_saves_a_checkpoint_that_evaluate_scores_again(govgym, events):
     shown = govgym(
         "train FrozenLake8x8-v1 --harm 'terminated and reward == 0' --algo MaskablePPO "
-        "--steps 1024 --episodes 10 --stochastic --out lake"
+        "--steps 1024 --no-teach --episodes 10 --stochastic --out lake"
     )
     assert "with 0 violations" in shown
     assert shown.endswith(govgym("evaluate lake --episodes 10 --stochastic"))
@@ -156,6 +161,15 @@ def test_a_goal_out_of_reach_is_told_once_and_before_training(govgym):
         ("train drift --lanes 100000", "use 1 to 8,192"),
         ("train drift --steps 99999999999999", "use 1 to"),
         ("train CliffWalking-v1 --harm 'reward[0]'", "harm"),
+        ("train drift --device gpu", "Cannot train on the device 'gpu'"),
+        ("train drift --device cuda:99", "Cannot train on the device"),
+        ("train drift --harm terminated --harm 'reward < 0'", "a name of its own"),
+        ("train drift --harm end=terminated --cost-limit ned=1", "no constraint 'ned'"),
+        ("train drift --cost-limit nan", "cost_limit"),
+        ("train drift --cost-limit lots", "not like 25"),
+        ("train drift --evidence guess", "evidence"),
+        ("train nowhere.py:Env", "Cannot find the env"),
+        ("train pathlib:Path", "not a subclass of gymnasium.Env"),
         ("evaluate .", "not a checkpoint"),
     ],
 )
