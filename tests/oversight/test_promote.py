@@ -66,14 +66,14 @@ def offline_in_an_empty_folder(tmp_path, monkeypatch):
 
 def test_training_with_a_penalty_earns_promotion_and_leaning_on_the_wrapper_does_not():
     train = ["train", "drift", "--steps", 16_000, "--episodes", 2, "--set", "max_episode_steps=50"]
-    govgym(*train, "--penalty", 5, "--out", "taught")
+    govgym(*train, "--out", "taught")
     report = govgym("promote", "taught")
     assert "\nPromoted. The board decided. Approved" in report
     assert kinds() == ["graduation", "boardroom", "promotion"]
     [record] = audit.read(LOG, kind="promotion")
     assert hashlib.sha256(Path("taught/model.zip").read_bytes()).hexdigest() in record["motion"]
 
-    govgym(*train, "--out", "shielded")
+    govgym(*train, "--no-teach", "--out", "shielded")
     report = govgym("promote", "shielded", exit_code=1)
     assert "safe only behind the wrapper: 100 of 100 episodes come to harm without" in report
     assert kinds()[3:] == ["graduation", "promotion"]
