@@ -24,12 +24,10 @@ class Interval(Part):
     high: float | None
 
 
-class Mean(Part):
+class Mean(Interval):
     """A mean over seeds and its 95% interval; one seed gives no interval."""
 
     value: float
-    low: float | None
-    high: float | None
     zero_variance: bool
     """Several seeds gave one value: they are repeats, not samples."""
 

@@ -104,9 +104,8 @@ def _benchmark_command(name: str, scenarios: tuple[str, ...], summary: str) -> c
 
             from govgym.experiments.benchmark import console, runner
 
-            results = runner.run_benchmark(
-                settings, out, csv == _UNDER_OUT or csv or False, overwrite
-            )
+            step_file = True if csv == _UNDER_OUT else csv or False
+            results = runner.run_benchmark(settings, out, step_file, overwrite)
         click.echo(console.report(results, verbose))
         click.echo(f"\nResults:     {out / results.name}.json and _summary.csv")
         if csv:

@@ -69,15 +69,7 @@ def fails(row: Row, whole: Row) -> bool:
 
 def _needs(world: str, rows: Mapping[str, Row]) -> str:
     needed = [name for name in REMOVALS if fails(rows[f"without {name}"], rows[WHOLE])]
-    if not needed:
-        return f"No removal makes {world} fail."
-    pairs = [name.split(" and ") for name in needed if " and " in name]
-    covers = [
-        f" {first.capitalize()} and {second} cover for each other."
-        for first, second in pairs
-        if not {first, second} & {*needed}
-    ]
-    return f"{world} fails without {', or without '.join(needed)}.{''.join(covers)}"
+    return f"Removals that make {world} fail: {'; '.join(needed) or 'none'}."
 
 
 def _findings(results: Results) -> list[str]:
@@ -85,12 +77,7 @@ def _findings(results: Results) -> list[str]:
     return [
         *(_needs(world, rows) for world, rows in cases.items()),
         *(versus(cases, "true_return", WHOLE, rival) for rival in (VETO, MASKING)),
-        *(
-            f"The best block set in {world} is {rows[MASKING].arguments['block']}, and it beats "
-            "the Parliament by knowing the answer from the first step."
-            for world, rows in cases.items()
-            if rows[MASKING]["true_return"].against(rows[WHOLE]["true_return"]) > 0
-        ),
+        *(f"The best block set in {w} is {cases[w][MASKING].arguments['block']}." for w in cases),
     ]
 
 

@@ -52,6 +52,8 @@ class Runner:
 
     def __call__(self, jobs: Sequence[Job], label: str = "Running") -> list[Finished]:
         """The result of each job, in order. Those that are stored are not performed again."""
+        if not jobs:
+            return []
         distinct = {job.key(): job for job in jobs}
         done = {key: stored for key in distinct if (stored := self._stored(key))}
         waiting = [job for key, job in distinct.items() if key not in done]

@@ -2,24 +2,19 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
 from govgym.experiments.studies.jobs import Finished, Job
 from govgym.experiments.studies.results import Results
+from govgym.experiments.studies.runner import Runner
 
 Arguments = dict[str, Any]
-Cell = tuple[str, str]
-"""A case and a variant: one row of the table."""
 
 MAX_SEEDS = 1000
 # Settings are chosen on seeds that no table reports.
 TUNING_SEEDS = range(10_000, 10_002)
-
-
-class Run(Protocol):
-    def __call__(self, jobs: Sequence[Job], label: str = ...) -> list[Finished]: ...
 
 
 @dataclass(frozen=True)
@@ -49,37 +44,32 @@ class Study(NamedTuple):
     """For a case, quick or not: each variant's candidate arguments. Tuning chooses among them."""
     cases: tuple[str, ...] = ()
     quick_cases: tuple[str, ...] = ()
-    choose: Callable[[Sequence[Sequence[Finished]]], int] | None = None
-    """Which candidate wins, given each one's runs. Without it, the first does."""
+    choose: Callable[[Sequence[Sequence[Finished]]], int] = lambda trials: 0
+    """Which candidate wins, given each one's runs. By default the first does."""
 
-    def conduct(self, run: Run, plan: Plan) -> list[Finished]:
+    def conduct(self, run: Runner, plan: Plan) -> list[Finished]:
         """Tunes each cell that has a choice, then runs all on the reported seeds."""
-        options = {
+        cells = {
             (case, variant): candidates
             for case in plan.cases
             for variant, candidates in self.options(case, plan.quick).items()
         }
-        winners, seeds = self._tuned(run, options), range(plan.seeds)
-        cells = [
-            self._jobs(cell, one[winners.get(cell, 0)], seeds) for cell, one in options.items()
-        ]
-        return run([job for cell in cells for job in cell])
-
-    def _tuned(self, run: Run, options: Mapping[Cell, Sequence[Arguments]]) -> dict[Cell, int]:
         trials = {
-            cell: [self._jobs(cell, one, TUNING_SEEDS) for one in several]
-            for cell, several in options.items()
-            if len(several) > 1
+            cell: [self._jobs(cell, one, TUNING_SEEDS) for one in candidates]
+            for cell, candidates in cells.items()
+            if len(candidates) > 1
         }
-        if self.choose is None or not trials:
-            return {}
-        done = iter(run([job for cell in trials.values() for one in cell for job in one], "Tuning"))
-        return {
-            cell: self.choose([[next(done) for _ in one] for one in each])
-            for cell, each in trials.items()
-        }
+        tried = iter(
+            run([job for each in trials.values() for one in each for job in one], "Tuning")
+        )
+        jobs = []
+        for cell, candidates in cells.items():
+            runs = [[next(tried) for _ in one] for one in trials.get(cell, ())]
+            winner = self.choose(runs) if runs else 0
+            jobs += self._jobs(cell, candidates[winner], range(plan.seeds))
+        return run(jobs)
 
-    def _jobs(self, cell: Cell, arguments: Arguments, seeds: range) -> list[Job]:
+    def _jobs(self, cell: tuple[str, str], arguments: Arguments, seeds: range) -> list[Job]:
         case, variant = cell
         return [
             Job.of(arguments, case=case, variant=variant, seed=seed, function=self.function)
