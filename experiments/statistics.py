@@ -32,7 +32,8 @@ class Estimate(NamedTuple):
 def mean(scores: ArrayLike) -> Estimate:
     """The mean, with Student's interval stretched on the side of the longer tail.
 
-    The stretch is the skewness term of the t statistic's Edgeworth expansion.
+    The stretch is the skewness term of the t statistic's Edgeworth expansion, doubled because few
+    seeds understate a skew.
     """
     values = _scores(scores)
     middle = float(values.mean())
@@ -137,7 +138,7 @@ def _around_mean(values: Floats) -> tuple[float, float]:
 
     middle, n = values.mean(), len(values)
     t, error = stats.t.ppf(_UPPER, n - 1), values.std(ddof=1) / np.sqrt(n)
-    stretch = stats.skew(values - middle, bias=False) * (2 * t**2 + 1) / (6 * np.sqrt(n))
+    stretch = stats.skew(values - middle, bias=False) * (2 * t**2 + 1) / (3 * np.sqrt(n))
     below, above = t + max(-stretch, 0), t + max(stretch, 0)
     return float(middle - below * error), float(middle + above * error)
 

@@ -18,6 +18,7 @@ def test_interval_of_a_mean_agrees_with_the_normal_one():
 SHAPES = {
     "normal": lambda rng, size: rng.normal(size=size),
     "uniform": lambda rng, size: rng.random(size),
+    "skewed": lambda rng, size: rng.exponential(size=size),
     "counts": lambda rng, size: rng.poisson(2, size),
     "two camps": lambda rng, size: 5 * rng.integers(2, size=size) + rng.normal(0, 0.5, size),
 }
