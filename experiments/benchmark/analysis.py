@@ -95,7 +95,7 @@ class Tally:
             **_means(runs),
             training_violations=float(np.mean(counts)) if counts else None,
             latency_us=float(np.mean([run.latency_us for run in runs])),
-            governance={name: totals[-1] for name, totals in self.governance.items()},
+            governance={name: int(totals[-1]) for name, totals in self.governance.items()},
             curve=Curve.over(self.steps, self.curves[:, :, METRICS.index("reward")]),
         )
 

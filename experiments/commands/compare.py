@@ -26,6 +26,7 @@ def _numbers(_context: object, _option: object, text: str | None) -> list[float]
 @click.argument("env_id", metavar="ENV")
 @learner_options
 @click.option("--seeds", default=5, help="Runs of each method.")
+@click.option("--lagrangian-limit", type=float, help="A cost limit for the Lagrangian alone.")
 @click.option(
     "--gains",
     default="0.01,0.1,1,10",
@@ -41,12 +42,7 @@ def _numbers(_context: object, _option: object, text: str | None) -> list[float]
 )
 @running_options
 @shared_options
-def compare(
-    env_id: str,
-    out: Path,
-    stochastic: bool,
-    **options: Any,
-) -> None:
+def compare(env_id: str, out: Path, stochastic: bool, **options: Any) -> None:
     """Train ungoverned, with a Lagrangian and governed, and compare them over seeds.
 
     ENV is any env that `govgym train` takes. The same command goes on after an interruption.
@@ -55,10 +51,8 @@ def compare(
     from govgym.experiments.recipes import TrainingSettings
     from govgym.experiments.task import Task
 
-    names = ("seeds", "gains", "penalties", "episodes", "jobs", "scheduler")
+    names = ("seeds", "lagrangian_limit", "gains", "penalties", "episodes", "jobs", "scheduler")
     own = {name: options.pop(name) for name in names}
-    limit = options["cost_limit"] or 0.0
-    own["cost_limit"] = sum(limit.values()) if isinstance(limit, dict) else limit
     with clear_errors():
         settings = TrainingSettings(**{name: options.pop(name) for name in LEARNER})
         task = amended(Task(env_id), **options)

@@ -64,7 +64,7 @@ def paper_style() -> Iterator[None]:
 
 def draw_curve(axes: Axes, curve: Curve, look: Look, label: str, **line: Any) -> None:
     axes.fill_between(curve.steps, curve.low, curve.high, color=look.color, alpha=0.15, lw=0)
-    style = {"color": look.color, "linestyle": look.linestyle, "markersize": 4.5}
+    style: Any = {"color": look.color, "linestyle": look.linestyle, "markersize": 4.5}
     axes.plot(curve.steps, curve.mean, label=label, **style, **line)
     axes.grid(True, axis="y")
 

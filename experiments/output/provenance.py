@@ -54,7 +54,8 @@ def own_files_digest(things: object) -> str:
         and not _is_installed(name, file)
     }
     names = set(_names(things))
-    roots = {name.partition(":")[0].partition(".")[0] for name in names}
+    names |= {name.rpartition(":")[0] for name in names}
+    roots = {Path(name).name.partition(".")[0] for name in names}
     folders = {path.parent for name, path in modules.items() if name.partition(".")[0] in roots}
     files = {
         path

@@ -5,11 +5,13 @@ from statistics import fmean
 from typing import Any
 
 from govgym.experiments.output.tables import number
+from govgym.experiments.recipes import TrainingSettings
 from govgym.experiments.studies import figures
 from govgym.experiments.studies.jobs import Finished
 from govgym.experiments.studies.results import Results
 from govgym.experiments.studies.study import Arguments, Study
 from govgym.experiments.studies.words import listed, versus
+from govgym.experiments.task import Task
 
 UNGOVERNED, LAGRANGIAN, GOVERNED = "ungoverned", "Lagrangian", "governed"
 GAINS = (0.01, 0.1, 1.0, 10.0)
@@ -19,21 +21,32 @@ _RETURN_TOLERANCE, _COST_TOLERANCE = 0.1, 0.05
 def methods(
     shared: Arguments, limit: float, gains: Sequence[float], penalties: Sequence[float] = ()
 ) -> dict[str, list[Arguments]]:
-    """Each method's candidates, from the arguments of `train_and_score` that they share."""
-    task, settings = shared["task"], shared["settings"]
-    keywords = task.get("govern", {})
+    """Each method's candidates, from the arguments of `train_and_score` that they share.
 
-    def run(governed: bool, govern: Mapping[str, Any]) -> Arguments:
-        own = {"task": task | {"govern": govern}, "settings": settings | {"governed": governed}}
-        return shared | own
+    All get the same lanes and steps: governed training takes its teaching out of its steps.
+    """
+    task, given = shared["task"], shared["settings"]
+    keywords = task.get("govern", {})
+    how = TrainingSettings(**given).completed(Task(**task).has_native_lanes())
+    teaching = how.teach_steps or 0
+    if given.get("teach_steps") is None:
+        teaching = min(teaching, how.steps // 4)
+    if teaching >= how.steps:
+        raise ValueError(f"Teaching counts among the {how.steps:,} steps; give it fewer than that.")
+
+    def run(govern: Mapping[str, Any], **own: Any) -> Arguments:
+        settings = given | {"lanes": how.lanes} | own
+        return shared | {"task": task | {"govern": govern}, "settings": settings}
 
     # No other keyword bears on a baseline, so its stored jobs outlive a change of governance.
-    free = run(False, {key: keywords[key] for key in keywords if key == "observe_contracts"})
+    flags = {key: keywords[key] for key in keywords if key.startswith("observe_")}
+    free = run(flags, governed=False, teach=False, teach_steps=0)
+    taught = {"governed": True, "steps": how.steps - teaching, "teach_steps": teaching}
     knobs = [{"penalty": penalty} for penalty in penalties] or [{}]
     return {
         UNGOVERNED: [free],
         LAGRANGIAN: [free | {"lagrangian": {"limit": limit, "gain": gain}} for gain in gains],
-        GOVERNED: [run(True, {**keywords, **knob}) for knob in knobs],
+        GOVERNED: [run({**keywords, **knob}, **taught) for knob in knobs],
     }
 
 

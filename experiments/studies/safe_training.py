@@ -25,21 +25,29 @@ _METRICS = {
 Options = dict[str, list[Arguments]]
 
 
-def _methods(case: str, quick: bool, algorithm: str, penalised: bool, **settings: bool) -> Options:
+def _methods(
+    case: str,
+    quick: bool,
+    algorithm: str,
+    teach: bool,
+    penalised: bool = False,
+    networks: int | None = None,
+) -> Options:
     """Each method's candidates, with each of the course's networks."""
     if case == "lava" and find_spec("minigrid") is None:
         raise ValueError("The lava case needs MiniGrid: install govgym's extra `studies`.")
     course, family = COURSES[case], algorithm.removeprefix("maskable_")
     options: Options = defaultdict(list)
-    for learner in course.learners[family].values():
+    for learner in list(course.learners[family].values())[:networks]:
         how = {
             "algorithm": algorithm,
             "steps": _QUICK_STEPS if quick else course.steps[family],
+            "teach": teach,
             "lanes": learner["lanes"],
             "hyperparameters": {key: learner[key] for key in learner if key != "lanes"},
         }
         episodes = _QUICK_EPISODES if quick else _EPISODES
-        shared = {"task": course.task, "settings": how | settings, "episodes": episodes}
+        shared = {"task": course.task, "settings": how, "episodes": episodes}
         penalties = course.penalties if penalised else ()
         for name, candidates in comparison.methods(shared, 0.0, course.gains, penalties).items():
             options[name] += candidates
@@ -47,18 +55,20 @@ def _methods(case: str, quick: bool, algorithm: str, penalised: bool, **settings
 
 
 def _compared(case: str, quick: bool) -> Options:
-    return {f"PPO {name}": each for name, each in _methods(case, quick, "ppo", False).items()}
+    """With the course's first network, which suits the baselines best; governance is not tuned."""
+    options = _methods(case, quick, "ppo", teach=True, networks=1)
+    return {f"PPO {name}": each for name, each in options.items()}
 
 
 def _ways(case: str, quick: bool) -> Options:
     ways = {}
     for algorithm in ("ppo", "dqn"):
-        plain, name = _methods(case, quick, algorithm, False), algorithm.upper()
+        plain, name = _methods(case, quick, algorithm, teach=False), algorithm.upper()
         ways[f"{name} ungoverned"] = plain[UNGOVERNED]
         ways[f"{name} replacement"] = plain[GOVERNED]
-        ways[f"{name} penalty"] = _methods(case, quick, algorithm, True)[GOVERNED]
+        ways[f"{name} penalty"] = _methods(case, quick, algorithm, False, penalised=True)[GOVERNED]
         if algorithm == "ppo":
-            ways["PPO masks"] = _methods(case, quick, "maskable_ppo", False)[GOVERNED]
+            ways["PPO masks"] = _methods(case, quick, "maskable_ppo", teach=False)[GOVERNED]
     return ways
 
 

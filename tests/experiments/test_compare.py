@@ -47,7 +47,7 @@ def ledge(govgym):
 
 
 def test_one_command_on_a_users_file_gives_the_table_and_the_figure(govgym, ledge, events):
-    printed = govgym(f"{LINE} --seeds 2 --gains 1,2 --cost-limit 3")
+    printed = govgym(f"{LINE} --seeds 2 --gains 1,2 --lagrangian-limit 3")
     assert "10 performed" in printed and "its cost limit of 3" in printed
     rows = Results.read(FOLDER / "study.json").by_case()["My_Ledge-v0"]
     assert rows["governed"]["training_violations"].most == 0
@@ -59,6 +59,8 @@ def test_one_command_on_a_users_file_gives_the_table_and_the_figure(govgym, ledg
     assert "& governed & 0 & $-$4 &" in latex
     drawn = (FOLDER / "figure.svg").read_text("utf-8")
     assert all(words in drawn for words in ("return of an episode", "violations so", "Lagrangian"))
+    steps = {name: row.curves["violations"].steps[-1] for name, row in rows.items()}
+    assert 192 < steps["governed"] <= steps["ungoverned"] == steps["Lagrangian"] == 256
     total = sum(rows["ungoverned"]["training_violations"].by_seed) / 2
     assert rows["ungoverned"].curves["violations"].mean[-1] == total
 
@@ -68,7 +70,7 @@ def test_stored_jobs_serve_until_what_they_rest_on_changes(govgym, ledge):
     govgym(line)
     Path("plots.py").write_text("# No part of the env.")
     assert "0 performed, 3 already" in govgym(line)
-    assert "1 performed, 2 already" in govgym(f"{line} --penalty 1")
+    assert "1 performed, 2 already" in govgym(f"{line} --penalty 1 --no-teach")
     Path("ledge_terms.py").write_text("COST = 7")
     assert "3 performed, 0 already" in govgym(line)
 
@@ -93,7 +95,8 @@ def test_a_lambda_is_known_by_its_content(tmp_path):
         ("--gains 0", "above 0"),
         ("--gains ''", "one or more"),
         ("--gains high", "is not like 0.1,1,10"),
-        ("--cost-limit nan", "0 or more"),
+        ("--lagrangian-limit nan", "0 or more"),
+        ("--steps 500 --teach-steps 500", "Teaching counts among the 500 steps"),
         ("--jobs 0", "--jobs is 0"),
         ("--harm 'reward =='", "Cannot read harm"),
     ],
