@@ -40,6 +40,8 @@ def methods(
 
     # No other keyword bears on a baseline, so its stored jobs outlive a change of governance.
     flags = {key: keywords[key] for key in keywords if key.startswith("observe_")}
+    if flags:
+        flags["cost_limit"] = keywords.get("cost_limit")
     free = run(flags, governed=False, teach=False, teach_steps=0)
     taught = {"governed": True, "steps": how.steps - teaching, "teach_steps": teaching}
     knobs = [{"penalty": penalty} for penalty in penalties] or [{}]
