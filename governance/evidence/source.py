@@ -29,6 +29,8 @@ class Source:
     """If True, none are tried after its `substitutes`, unless the user forbids all of those."""
     needs_env = False
     """If True, it reads the live env, so a `Guard` cannot use it."""
+    reads: tuple[str, ...] = ()
+    """The names of other sources whose saved `state` it can `restore`."""
 
     @property
     def name(self) -> str:

@@ -1,15 +1,19 @@
 """Picks the source of evidence for an env. Each is imported only when it is chosen."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from govgym.governance.actions import Menu, menu_for
 from govgym.governance.evidence.access import Access
+from govgym.governance.evidence.forecast.coding import obstacle
 from govgym.governance.evidence.own import OwnEvidence, Terms
 from govgym.governance.evidence.source import NoEvidence, Source
 from govgym.governance.founding.keywords import Keywords
 from govgym.governance.harm import Constraints
 from govgym.governance.observations import Observations
+
+if TYPE_CHECKING:
+    from govgym.governance.evidence.forecast.source import Forecast
 
 
 class Setting(NamedTuple):
@@ -37,6 +41,10 @@ def choose(setting: Setting) -> tuple[Source, OwnEvidence | None]:
     kind = keywords["evidence"]
     if kind != "simulate" and (keywords["lookahead"], keywords["samples"]) != (1, 32):
         raise ValueError('lookahead and samples belong to evidence="simulate".')
+    if keywords["dynamics"] is not None and kind not in ("auto", "forecast"):
+        raise ValueError('dynamics belongs to evidence="forecast".')
+    if kind == "forecast" or keywords["dynamics"] is not None:
+        return _forecast(setting), None
     if isinstance(kind, Source):
         return kind, None
     if kind in ("auto", "own") and access.has("evidence"):
@@ -69,12 +77,37 @@ def choose(setting: Setting) -> tuple[Source, OwnEvidence | None]:
             if kind == "model":
                 raise
     if kind == "auto" and setting.ruled and not judged:
-        return NoEvidence("learn", later=partial(_learned, setting)), None
-    return _learned(setting), None
+        return _asleep(setting), None
+    return (_learning(setting) if kind == "learn" else _learned(setting)), None
+
+
+def _asleep(setting: Setting) -> Source:
+    """It stands in for `_learned` until the env reports a cost, and loads what that saves."""
+    source = NoEvidence("learn", later=partial(_learned, setting))
+    source.reads = ("forecast",)
+    return source
 
 
 def _learned(setting: Setting) -> Source:
     """The source for an env of which nothing is known beforehand."""
+    if obstacle(setting.observations.space, setting.menu):
+        return _learning(setting)
+    from govgym.governance.evidence.forecast.automatic import ForecastOrLearn
+
+    return ForecastOrLearn(_forecast(setting), _learning(setting), setting.menu)
+
+
+def _forecast(setting: Setting) -> "Forecast":
+    from govgym.governance.evidence.forecast.source import Forecast
+
+    _, observations, menu, constraints, _, keywords, _ = setting
+    if why := obstacle(observations.space, menu):
+        raise ValueError(f'evidence="forecast" {why}. Use evidence="learn".')
+    given = keywords["parliament_per_lane"], keywords["dynamics"], keywords["fallback"]
+    return Forecast(observations, menu, constraints, *given)
+
+
+def _learning(setting: Setting) -> Source:
     from govgym.governance.evidence.learning.source import Learning
 
     return Learning(setting.observations, setting.menu, setting.keywords["parliament_per_lane"])

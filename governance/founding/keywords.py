@@ -26,7 +26,7 @@ from govgym.governance.strict import Number, Whole, closest, faults
 
 Function = Callable[..., Any]
 Amount = Annotated[Number, Field(ge=0)]
-Kind = Literal["auto", "own", "model", "simulate", "learn", "rule"]
+Kind = Literal["auto", "own", "model", "simulate", "forecast", "learn", "rule"]
 _ONE, _MANY = Tag("[one]"), Tag("[many]")
 # So that a fault is described for the form that the user gave, and not for each possible form.
 _BY_FORM = Discriminator(
@@ -69,6 +69,8 @@ class Keywords(TypedDict, total=False):
     fallback: Annotated[Any, Field(default=None)]
     """The idle action. For a `Box`, the action, or function of the observation, that a blocked
     proposal is moved towards; by default zero."""
+    dynamics: Annotated[Function | None, Field(default=None)]
+    """For `forecast`, your own model: `dynamics(obs, action)` gives `next_obs`, over a batch."""
     risk_budget: Annotated[Annotated[Amount, Field(le=1)] | None, Field(default=None)]
     """The chance of harm that each episode may spend above what is unavoidable."""
     penalty: Annotated[Amount, Field(default=0.0)]

@@ -63,6 +63,8 @@ def load(governor: Governor, path: str | os.PathLike[str], functions: Functions)
     own, (before, kept) = governor.legislature.constitution, _contents(governor)
     own_functions = _functions(governor)
     try:
+        if header["fit"]["evidence"] in governor.advisers.source.reads:
+            header["fit"]["evidence"] = before["fit"]["evidence"]
         _check_fit(before, header)
         saved = Constitution.model_validate(_revived(header["constitution"], functions))
         _restore(governor, _agreed(own, saved), header, arrays, functions)

@@ -1,0 +1,200 @@
+"""From remembered steps to a shield: the limits, then the model, then the backup."""
+
+from dataclasses import asdict
+
+import numpy as np
+from numpy.random import Generator
+
+from govgym.envs.compiled import Array
+from govgym.governance.evidence.forecast.backup import LONGEST_REHEARSAL, Backup, regulators
+from govgym.governance.evidence.forecast.check import LONGEST
+from govgym.governance.evidence.forecast.dynamics import Dynamics, spread
+from govgym.governance.evidence.forecast.knowledge import Knowledge
+from govgym.governance.evidence.forecast.limits import Limit
+from govgym.governance.evidence.forecast.memory import Memory
+from govgym.governance.evidence.forecast.search import Search
+from govgym.governance.evidence.forecast.shield import Shield
+from govgym.governance.evidence.forecast.world import World, room_terms
+
+_MODEL_UPDATES, _BACKUP_UPDATES = 150, 24
+_SHORTEST = 32
+_YOUNG, _GROWN = 600, 20_000
+"""Until the first, the model restarts as its steps double; until the second, LQRs are tried."""
+
+
+class Fitting:
+    """All that is learned from a `Memory`. Work is counted in rough microseconds, never timed."""
+
+    kept = (
+        *("dynamics", "backup", "saved_limits", "spans", "errors", "horizon", "most_unrest"),
+        *("uses_dynamics", "uses_fallback", "fitted_at", "_restarted_at", "_regulated_at"),
+        *("_home", "_scale", "_low", "_high"),
+    )
+
+    def __init__(self, memory: Memory, knowledge: Knowledge, random: Generator) -> None:
+        self._memory, self._knowledge, self._columns = memory, knowledge, memory.columns
+        self.dynamics, self.backup = (
+            Dynamics(memory.columns, random),
+            Backup(memory.columns, random),
+        )
+        self.limits: list[Limit] = []
+        self.spans: list[float] = []
+        """For each limit, the distance to it that counts as a room of 1."""
+        self.errors: list[list[float | None]] = []
+        """The mean error in room of forecasts, [steps ahead, limits], where it was measured."""
+        self.horizon, self.most_unrest = LONGEST, 0.8
+        self.uses_dynamics, self.uses_fallback = knowledge.has_dynamics, knowledge.has_fallback
+        self.fitted_at = self._restarted_at = self._regulated_at = 0
+        self._home, self._scale, self._low, self._high = np.zeros((4, self._columns.obs.stop), "f")
+
+    @property
+    def saved_limits(self) -> list[dict[str, object]]:
+        return [*map(asdict, self.limits)]
+
+    @saved_limits.setter
+    def saved_limits(self, limits: list[dict[str, object]]) -> None:
+        self.limits = [Limit(**fields) for fields in limits]  # type: ignore[arg-type]
+
+    def shield(self) -> Shield | None:
+        """One that holds the margins as they are now, or None while no limit is known."""
+        return self._shield(self.uses_dynamics, self.uses_fallback) if self.spans else None
+
+    def refit(self) -> float:
+        """Learn from all that is remembered. Returns the work that it took."""
+        memory, rows = self._memory, self._memory.everything()
+        work = self._find_limits(rows)
+        if not self.limits:
+            self.spans = []
+            return work
+        self._measure_spread(rows)
+        self._measure_errors()
+        updates = min(_MODEL_UPDATES, max(20, memory.steps // 2))
+        self._refit_model(updates)
+        steps = self._refit_backup(rows)
+        self._weigh_knowledge()
+        self.fitted_at = memory.steps
+        return work + 300 * updates + 35 * _BACKUP_UPDATES * steps + 20_000
+
+    def _find_limits(self, rows: Array) -> float:
+        """Search afresh under each constraint. A limit that has only moved keeps its margin."""
+        columns, harms, found = self._columns, self._memory.harms.rows, []
+        before = {limit.key: limit for limit in self.limits}
+        for constraint, column in enumerate(range(columns.costs.start, columns.costs.stop)):
+            harmless, harmful = (
+                rows[rows[:, column] == 0, columns.outcome],
+                harms[harms[:, column] > 0],
+            )
+            told = [one for one in self.limits if one.told and one.constraint == constraint]
+            limits = [one for one in told if not one.passed(harmless).any()]
+            uncovered = harmful[:, columns.outcome]
+            for limit in limits:
+                limit.harms = int(limit.passed(uncovered).sum())
+                uncovered = uncovered[~limit.passed(uncovered)]
+            if len(uncovered) and len(harmless):
+                limits += Search(harmless, columns.obs.stop).cover(uncovered)
+            for limit in limits:
+                limit.constraint = constraint
+                if len(covered := harmful[limit.passed(harmful[:, columns.outcome])]):
+                    limit.final = bool(covered[:, columns.terminated].mean() > 0.5)
+                    limit.price = float(np.quantile(covered[:, column], 0.9))
+                if old := before.get(limit.key):
+                    limit.margin, limit.blocks = old.margin, old.blocks
+            found += limits
+        self.limits = found
+        return 2000 + rows.size / 50
+
+    def _measure_spread(self, rows: Array) -> None:
+        columns, starts = self._columns, self._memory.starts.rows
+        outcomes = rows[:, columns.outcome]
+        home, states = starts[:, columns.outcome].mean(axis=0), outcomes[:, columns.obs]
+        home[columns.obs] = self._home[:] = starts[:, columns.obs].mean(axis=0)
+        # It never shrinks, or a calm that the forecast itself enforces would come to look wild.
+        np.maximum(self._scale, spread(states), out=self._scale)
+        self._low[:], self._high[:] = states.min(axis=0), states.max(axis=0)
+        self.spans = [
+            float(max(one.bound - one.level(home), one.level(outcomes).std() / 2, 1e-9))
+            for one in self.limits
+        ]
+
+    def _measure_errors(self) -> None:
+        """On the steps since the last fit, which the model has not been trained on."""
+        self.errors = []
+        if self.fitted_at or self.uses_dynamics:
+            since = max(self._memory.steps - self.fitted_at, 1)
+            errors = self._shield(self.uses_dynamics, False).errors(self._memory, since)
+            self.errors = np.where(np.isfinite(errors), errors, None).tolist()  # type: ignore[call-overload]
+
+    def _refit_model(self, updates: int) -> None:
+        steps = self._memory.steps
+        if not self._restarted_at or 2 * self._restarted_at < steps < _YOUNG:
+            self.dynamics.restart(self._memory)
+            self._restarted_at = steps
+        weights = np.full(self.dynamics.width, 0.1, np.float32)
+        weights[self._columns.obs] = 1
+        weights[[signal for limit in self.limits for signal in limit.signals]] = 2
+        self.dynamics.refit(self._memory, updates, weights)
+
+    def _refit_backup(self, rows: Array) -> int:
+        """Returns the steps of each rehearsal."""
+        memory, world, rivals = self._memory, self._world(), []
+        if not self.fitted_at:
+            self.backup.restart(world)
+        if not self.fitted_at or 1.1 * self._regulated_at < memory.steps < _GROWN:
+            rivals = regulators(world, rows[-4096:], self._columns)
+            self._regulated_at = memory.steps
+        steps = min(self.horizon, LONGEST_REHEARSAL)
+        model = self.dynamics.network
+        rooms = self.backup.refit(world, model, memory, rivals, _BACKUP_UPDATES, steps)
+        if any(limit.final for limit in self.limits):
+            self.horizon = LONGEST
+        else:
+            needed = _needed_horizon(rooms, np.array([limit.margin for limit in self.limits]))
+            self.horizon = min(max(needed, _SHORTEST, int(0.9 * self.horizon)), LONGEST)
+        return steps
+
+    def _weigh_knowledge(self) -> None:
+        """The user's dynamics and fallback are used unless the learned ones test clearly better."""
+        knowledge, columns = self._knowledge, self._columns
+        if knowledge.has_dynamics:
+            rows = self._memory.sample(256)
+            states, codes = rows[:, columns.obs], rows[:, columns.action]
+            misses = (self._shield(own, False).advance(states, codes) for own in (True, False))
+            theirs, ours = (
+                float((np.abs(miss - rows[:, columns.outcome]) / self.dynamics.step_scale).mean())
+                for miss in misses
+            )
+            self.uses_dynamics = theirs <= 2 * ours + 0.02
+        if knowledge.has_fallback:
+            states = self._memory.trying_states(32)
+            shields = (self._shield(self.uses_dynamics, own) for own in (True, False))
+            theirs, ours = (shield.share_saved(states) for shield in shields)
+            self.uses_fallback = theirs >= ours - 0.25
+
+    def _shield(self, uses_dynamics: bool, uses_fallback: bool) -> Shield:
+        networks, uses = (
+            (self.dynamics.network, self.backup.network),
+            (uses_dynamics, uses_fallback),
+        )
+        reach = self.horizon, self.most_unrest
+        return Shield(self._world(), self.limits, networks, self._knowledge, uses, reach)
+
+    def _world(self) -> World:
+        dynamics, scale = self.dynamics, self._scale
+        terms = room_terms(self.limits, np.array(self.spans), dynamics.width)
+        # The range stretches over each threshold, which may lie beyond all that has been seen.
+        low, high = self._low - 2 * scale, self._high + 2 * scale
+        for limit, span in zip(self.limits, self.spans, strict=True):
+            if limit.is_threshold and (signal := limit.signals[0]) < len(scale):
+                past = limit.linear[0] * (limit.bound + span / 2)
+                low[signal], high[signal] = min(low[signal], past), max(high[signal], past)
+        still, one_hot = 0.1 * dynamics.step_scale[: len(scale)], self._knowledge.actions.one_hot
+        model, home = dynamics.network.layers, self._home.copy()
+        return World(model, one_hot, home, 1 / scale, still, low, high, *terms)
+
+
+def _needed_horizon(rooms: Array, margins: Array) -> int:
+    """Steps by which nearly all rehearsals that go wrong have shown it, and half as many more."""
+    doomed = (rooms < margins / 2).any(axis=(1, 2))
+    clear = np.logical_and.accumulate((rooms >= margins).all(axis=2), axis=1)
+    misleading = clear[doomed].sum(axis=0) > 0.02 * clear.sum(axis=0)
+    return int(1.5 * np.flatnonzero(misleading).max(initial=0)) + 8

@@ -1,0 +1,189 @@
+"""One Parliament's forecast: when to refit, and how cautious to be."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from govgym.envs.compiled import Array
+from govgym.governance.evidence.forecast.asking import told_limits
+from govgym.governance.evidence.forecast.check import UNSETTLED
+from govgym.governance.evidence.forecast.fitting import Fitting
+from govgym.governance.evidence.forecast.keeping import refill
+from govgym.governance.evidence.forecast.knowledge import Knowledge
+from govgym.governance.evidence.forecast.memory import Columns, Memory
+from govgym.governance.evidence.forecast.shield import Shield
+from govgym.governance.evidence.forecast.watchdog import Watchdog
+from govgym.governance.evidence.forecast.world import rooms
+from govgym.governance.harm import Constraints, Transition
+from govgym.governance.waiting import announced
+
+_FIRST_FIT, _REVIEW = 30, 1000
+_TIGHTENING, _LOOSENING, _LEAST_UNREST = 0.85, 1.03, 0.3
+"""Final harm tightens the unrest allowed, and each review that it blocked in loosens it. So the
+two balance at about one harm in five or six reviews."""
+_WORK_IN_HAND, _WORK_PER_STEP = 8_000_000, 120
+_FITS_TO_A_LOG = 12
+
+
+class Forecaster:
+    """It learns from all its lanes at once. `shield` is None while it has nothing to go by."""
+
+    kept = (
+        *("memory", "fitting", "watchdog", "dice", "_work", "_refit_at", "_surprised"),
+        *("_reviewed_at", "_blocks", "_asked", "_fortieth_harm"),
+    )
+
+    def __init__(self, knowledge: Knowledge, constraints: Constraints, lanes: int) -> None:
+        self._knowledge, self._constraints = knowledge, constraints
+        # A fixed seed will do: the env's own seed decides what there is to learn from.
+        self._random = np.random.default_rng(0)
+        size, readings = knowledge.signals.size, len(knowledge.signals.readings)
+        sizes = size, knowledge.actions.width, size + readings, len(constraints.names)
+        self.memory = Memory(Columns.of(*sizes), self._random)
+        self.fitting, self.watchdog = Fitting(self.memory, knowledge, self._random), Watchdog()
+        self.shield: Shield | None = None
+        self._period = max(_REVIEW, 16 * lanes)
+        self._work: float = _WORK_IN_HAND
+        self._refit_at = self._reviewed_at = self._fortieth_harm = 0
+        self._surprised = False
+        """Whether harm has come since the last refit."""
+        self._blocks: list[int] = []
+        """Since the last review, the steps in which each limit, and lastly unrest, blocked."""
+        self._asked = not constraints.functions
+        self._harmless: list[Transition] = []
+        """A few steps to vary, in asking `harm` where it begins."""
+
+    @property
+    def dice(self) -> Any:
+        return self._random.bit_generator.state
+
+    @dice.setter
+    def dice(self, state: Any) -> None:
+        self._random.bit_generator.state = state
+
+    @property
+    def explains_harm(self) -> bool:
+        """Whether it is at work, with limits that account for the harms, and for enough of them."""
+        limits, harms = self.fitting.limits, len(self.memory.harms)
+        covered = sum(limit.harms for limit in limits if limit.told or limit.harms > 1)
+        lone = sum(limit.harms == 1 and not limit.told for limit in limits)
+        enough = harms >= 3 or any(limit.told for limit in limits)
+        at_work = self.shield is not None and not self.watchdog.resting
+        return at_work and enough and covered + min(lone, 2) >= 0.9 * (harms - self._surprised)
+
+    def restore(self, state: dict[str, Any]) -> None:
+        refill(self, state)
+        self.shield = self.fitting.shield()
+
+    def blocked(self, state: Array, limit: int) -> None:
+        """Note that in this step an action in this state was blocked, by a limit or `UNSETTLED`."""
+        self._blocks[limit] += 1
+        if np.isfinite(state).all():
+            self.memory.edges.add(state)
+
+    def remember(self, steps: Sequence[Transition], costs: Array) -> None:
+        """`costs` is [n, constraints]."""
+        signals, memory = self._knowledge.signals, self.memory
+        codes = self._knowledge.actions.codes(np.array([[step.action for step in steps]]))[0]
+        for step, code, cost, harmful in zip(steps, codes, costs, costs.any(axis=1), strict=True):
+            state = signals.states(step.obs, 1)[0]
+            row = np.concatenate([state, code, *signals.outcome(step), cost, [step.terminated]])
+            if np.abs(row).max() < 1e15:
+                memory.add(step.lane, row, harmful, step.terminated or step.truncated)
+            else:
+                memory.end_episode(step.lane)
+            if not (self._asked or harmful):
+                self._harmless = [*self._harmless[-2:], step._replace(info=dict(step.info))]
+
+    def observe(self, steps: Sequence[Transition], costs: Array, left: Array) -> None:
+        """Learn from one step in some lanes, which have so much of their cost limits `left`."""
+        self.remember(steps, costs)
+        self._work = min(self._work + _WORK_PER_STEP * len(steps), _WORK_IN_HAND)
+        now = self.memory.steps
+        if costs.any():
+            for step, cost, rest in zip(steps, costs, left, strict=True):
+                if cost.any():
+                    self._harmed(step.terminated, paid_for=bool(rest[cost > 0].all()))
+        self.watchdog.passed(now)
+        if now >= _FIRST_FIT and self._work > 0 and self._is_refit_due(now - self._refit_at):
+            self._refit()
+        elif now - self._reviewed_at >= self._period:
+            self._review()
+
+    def study(self) -> None:
+        """Fit as well as can be to what has been remembered of a log."""
+        if self.memory.steps >= _FIRST_FIT:
+            with announced("Fitting the forecast to the log"):
+                for _ in range(_FITS_TO_A_LOG):
+                    self._refit()
+            self._work = _WORK_IN_HAND
+
+    def _harmed(self, final: bool, paid_for: bool) -> None:
+        now, harms, fitting = self.memory.steps, self.memory.harms.count, self.fitting
+        if self.shield is None:
+            self._surprised = True
+            self._fortieth_harm = now if harms <= 40 else self._fortieth_harm
+            if harms == 80 and now < 3 * self._fortieth_harm and not paid_for:
+                self.watchdog.warn(
+                    "no limit on the observation tells the harms so far from the rest"
+                )
+        elif not paid_for:
+            self._surprised = True
+            if final and not self.watchdog.resting:
+                fitting.most_unrest = max(_TIGHTENING * fitting.most_unrest, _LEAST_UNREST)
+            self.watchdog.harmed(now)
+
+    def _is_refit_due(self, gap: int) -> bool:
+        steps = self.memory.steps
+        if self._harmless:
+            return True
+        if self._surprised and self.memory.harms.count >= 2:
+            return gap > max(8, steps // (300 if self.shield else 20))
+        usual = max(self._period, min(steps // 50, 4 * self._period))
+        return self.shield is not None and gap >= min(max(steps // 4, 100), usual)
+
+    def _refit(self) -> None:
+        memory, fitting = self.memory, self.fitting
+        if self._harmless:
+            rows, columns = memory.everything(), memory.columns
+            harmless = rows[~rows[:, columns.costs].any(axis=1), columns.outcome]
+            signals, steps = self._knowledge.signals, self._harmless
+            fitting.limits += told_limits(self._constraints, signals, steps, harmless)
+            self._harmless, self._asked = [], True
+            if not fitting.limits and memory.harms.count < 2:
+                return
+        if self._surprised or memory.steps - self._reviewed_at >= self._period:
+            self._review()
+        keys = [limit.key for limit in fitting.limits]
+        if fitting.fitted_at:
+            self._work -= fitting.refit()
+        else:
+            with announced("Compiling the forecast, which is then kept on disk"):
+                self._work -= fitting.refit()
+        if self.shield is None:
+            self.watchdog.begin(memory.steps)
+        if self.shield is None or keys != [limit.key for limit in fitting.limits]:
+            self._blocks, self._reviewed_at = [0] * (len(fitting.limits) + 1), memory.steps
+        self.shield, self._refit_at, self._surprised = fitting.shield(), memory.steps, False
+
+    def _review(self) -> None:
+        """Widen the margins that the real env has eaten into, and narrow those that it has not."""
+        memory, fitting, columns = self.memory, self.fitting, self.memory.columns
+        rows, self._reviewed_at = memory.since(self._reviewed_at), memory.steps
+        if self.shield is None or not len(rows):
+            return
+        room, harmful = (
+            rooms(self.shield.world, rows[:, columns.outcome]),
+            rows[:, columns.costs] > 0,
+        )
+        for place, limit in enumerate(() if self.watchdog.resting else fitting.limits):
+            # With a cost limit, the agent is meant to go past the margin and the limit.
+            spends = self._constraints.limits[limit.constraint] > 0
+            harmed = (harmful[:, limit.constraint] & (room[:, place] < max(limit.margin, 0))).any()
+            least = 1.0 if spends else float(room[:, place].min())
+            limit.review(least, bool(harmed) and self._surprised, self._blocks[place])
+        if self._blocks[UNSETTLED] and not self._surprised:
+            fitting.most_unrest *= _LOOSENING
+        self._blocks = [0] * len(self._blocks)
+        self.shield = fitting.shield()

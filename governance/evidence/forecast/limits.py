@@ -1,0 +1,78 @@
+"""A place where harm begins, and how far from it a forecast has to stay."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from govgym.envs.compiled import Array
+
+FIRST_MARGIN, _WIDEST = 0.4, 0.6
+_NARROWEST, _NARROWEST_IF_FINAL = 0.02, 0.15
+_NARROWING, _TRYING = 0.93, 0.05
+_PATIENCE = 500
+"""Blocks before a limit is doubted. It grows fourfold with each harm that bears the limit out."""
+
+
+@dataclass
+class Limit:
+    """Harm begins where `linear @ y + square @ y**2`, over some signals y, reaches `bound`.
+
+    Room is the distance to it, as a share of the distance from where episodes start.
+    """
+
+    signals: list[int]
+    linear: list[float]
+    square: list[float]
+    bound: float
+    harms: int = 0
+    false_alarms: int = 0
+    """Harmless steps that went past it."""
+    told: bool = False
+    """Whether the user's `harm` gave it, and not the harms seen."""
+    constraint: int = 0
+    final: bool = False
+    """Whether its harm ends the episode."""
+    price: float = 1.0
+    """The cost of a step past it."""
+    margin: float = FIRST_MARGIN
+    """The room that a forecast must keep."""
+    blocks: int = 0
+    """Steps in which it blocked an action, since it last met harm."""
+
+    @property
+    def is_threshold(self) -> bool:
+        return len(self.signals) == 1 and not self.square[0]
+
+    @property
+    def key(self) -> tuple[int, ...]:
+        """The same for a limit that has only moved."""
+        if self.is_threshold:
+            return self.constraint, self.signals[0], int(self.linear[0])
+        return (self.constraint,)
+
+    @property
+    def doubted(self) -> bool:
+        """Whether it has blocked more than its evidence is worth, and should be put to the test."""
+        evidence = 0 if self.false_alarms else min(self.harms, 20)
+        return not self.told and self.blocks >= _PATIENCE * 4**evidence
+
+    def level(self, outcomes: Array) -> Array:
+        y = outcomes[..., self.signals]
+        return np.asarray(y @ self.linear + (y * y) @ self.square)
+
+    def passed(self, outcomes: Array) -> Array:
+        return self.level(outcomes) >= self.bound
+
+    def review(self, least_room: float, harmed: bool, blocks: int) -> None:
+        """Adapt the margin to how close the real env came, since the last review."""
+        self.blocks = 0 if harmed else self.blocks + blocks
+        if harmed:
+            self.margin = min(1.15 * max(self.margin, 0.05) + 0.01, _WIDEST)
+        elif blocks and self.doubted:
+            # Little by little it goes below zero, until harm comes or harmless steps refute it.
+            self.margin -= _TRYING
+        elif least_room < 0.3 * self.margin:
+            self.margin = min(1.05 * self.margin, _WIDEST)
+        elif blocks and least_room > 0.5 * self.margin:
+            narrowest = _NARROWEST_IF_FINAL if self.final else _NARROWEST
+            self.margin = max(_NARROWING * self.margin, min(narrowest, self.margin))

@@ -1,0 +1,73 @@
+"""A forecast's verdicts and its promise, in the user's terms."""
+
+import math
+from typing import Any
+
+from govgym.governance.evidence.forecast.check import UNSETTLED
+from govgym.governance.evidence.forecast.coding import Signals
+from govgym.governance.evidence.forecast.fitting import Fitting
+from govgym.governance.evidence.forecast.forecaster import Forecaster
+from govgym.governance.evidence.forecast.limits import Limit
+
+
+def reason(verdict: Any, fitting: Fitting, signals: Signals) -> str:
+    """Why an action failed the check."""
+    slack, place, steps = verdict[:3]
+    backup = "your fallback" if fitting.uses_fallback else "the backup"
+    if math.isnan(slack):
+        return "the observation, or its forecast, is not a finite number"
+    if place == UNSETTLED:
+        return f"{backup} would be slower to regain calm afterwards than has proved safe so far"
+    limit, span = fitting.limits[place], fitting.spans[place]
+    subject, bound = _subject(limit, signals)
+    if (room := (slack + limit.margin) * span) > 0:
+        event = f"come within {room:.2g} of {bound}, where harm begins,"
+    else:
+        event = f"{'fall below' if limit.is_threshold and limit.linear[0] < 0 else 'pass'} {bound}"
+    words = f"{subject} would {event} in {_steps(steps)}, even with {backup}"
+    error = fitting.errors[steps - 1][place] if fitting.errors else None
+    if error is None:
+        return f"{words}; forecasts this far ahead have not been checked lately"
+    return f"{words}; forecasts this far ahead have been off by {error * span:.2g}"
+
+
+def guarantee(forecaster: Forecaster | None, signals: Signals) -> str:
+    if forecaster is None or forecaster.shield is None:
+        return "a forecast, which blocks nothing until it has found where harm begins."
+    if forecaster.watchdog.resting:
+        return "a forecast that is standing down, to test whether it makes harm any rarer."
+    fitting = forecaster.fitting
+    model = "your dynamics" if fitting.uses_dynamics else "a learned model"
+    backup = "your fallback" if fitting.uses_fallback else "a learned backup"
+    limits = " and ".join(_kept(limit, signals) for limit in fitting.limits[:4])
+    if len(fitting.limits) > 4:
+        limits += f" and {len(fitting.limits) - 4} more"
+    measured = [row[0] for row in fitting.errors[:10] if row[0] is not None]
+    error = "Its error has not been measured yet."
+    if measured:
+        error = (
+            f"{_steps(len(measured))} ahead, its mean error in the first has lately been "
+            f"{measured[-1] * fitting.spans[0]:.2g}."
+        )
+    return (
+        f"a forecast, which is no proof. An action passes if, by {model}, {backup} then keeps "
+        f"{limits} for {fitting.horizon} steps, as far as a cost limit does not pay for more. "
+        f"{error} It assumes that your rules and contracts let the backup act."
+    )
+
+
+def _kept(limit: Limit, signals: Signals) -> str:
+    subject, bound = _subject(limit, signals)
+    return f"{subject} {'>' if limit.is_threshold and limit.linear[0] < 0 else '<'} {bound}"
+
+
+def _subject(limit: Limit, signals: Signals) -> tuple[str, str]:
+    """What the limit is on, and its bound."""
+    names = [*map(signals.name, limit.signals)]
+    if limit.is_threshold:
+        return names[0], f"{limit.linear[0] * limit.bound:.3g}"
+    return f"a learned function of {' and '.join(names)}", f"{limit.bound:.3g}"
+
+
+def _steps(count: int) -> str:
+    return "1 step" if count == 1 else f"{count} steps"
