@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from govgym.envs.compiled import Array
 from govgym.governance.evidence.forecast.coding import Signals
 from govgym.governance.evidence.forecast.limits import Limit
-from govgym.governance.evidence.forecast.search import smooth_signals
+from govgym.governance.evidence.forecast.memory import Memory
+from govgym.governance.evidence.forecast.search import foreseeable
 from govgym.governance.harm import Constraints, GovernanceError, Transition
 
 _REACHES = 2.0, 8.0, 32.0, 128.0
@@ -15,11 +15,15 @@ _REACHES = 2.0, 8.0, 32.0, 128.0
 
 
 def told_limits(
-    constraints: Constraints, signals: Signals, steps: Sequence[Transition], harmless: Array
+    constraints: Constraints, signals: Signals, steps: Sequence[Transition], memory: Memory
 ) -> list[Limit]:
     """Thresholds on one signal at which `harm` changes its mind, alike in each harmless step."""
+    rows, columns = memory.everything(), memory.columns
+    harmless = rows[~rows[:, columns.costs].any(axis=1), columns.outcome]
+    if not len(harmless):
+        return []
     limits, spreads = [], harmless.std(axis=0)
-    for signal in smooth_signals(np.sort(harmless.T)):
+    for signal in foreseeable(rows, columns):
         for side in (1, -1):
             edge, spread = float((side * harmless[:, signal]).max()), float(spreads[signal])
             asks = [_asker(constraints, signals, step, signal, side) for step in steps]

@@ -99,9 +99,8 @@ def regulators(world: World, rows: Array, columns: Columns) -> list[Array]:
     """
     inputs, targets = examples(rows, columns)
     states, arrivals = rows[:, columns.obs], rows[:, columns.outcome][:, columns.obs]
-    distance = sum(
-        np.square((x - world.home) * world.per_scale).mean(1) for x in (states, arrivals)
-    )
+    away = (np.stack([states, arrivals]) - world.home) * world.per_scale
+    distance = np.square(away).mean(axis=(0, 2))
     broad = linear_fit(inputs, targets, 4 / (1 + distance / (np.median(distance) + 1e-9)) ** 2)
     near = np.argsort(distance, kind="stable")[: max(3 * inputs.shape[1], len(rows) // 10)]
     inputs, targets = inputs[near], targets[near]

@@ -12,7 +12,7 @@ from govgym.governance.evidence.forecast.dynamics import Dynamics, spread
 from govgym.governance.evidence.forecast.knowledge import Knowledge
 from govgym.governance.evidence.forecast.limits import Limit
 from govgym.governance.evidence.forecast.memory import Memory
-from govgym.governance.evidence.forecast.search import Search
+from govgym.governance.evidence.forecast.search import Search, foreseeable
 from govgym.governance.evidence.forecast.shield import Shield
 from govgym.governance.evidence.forecast.world import World, room_terms
 
@@ -78,6 +78,7 @@ class Fitting:
     def _find_limits(self, rows: Array) -> float:
         """Search afresh under each constraint. A limit that has only moved keeps its margin."""
         columns, harms, found = self._columns, self._memory.harms.rows, []
+        signals = foreseeable(rows, columns)
         before = {limit.key: limit for limit in self.limits}
         for constraint, column in enumerate(range(columns.costs.start, columns.costs.stop)):
             harmless, harmful = (
@@ -85,13 +86,14 @@ class Fitting:
                 harms[harms[:, column] > 0],
             )
             told = [one for one in self.limits if one.told and one.constraint == constraint]
-            limits = [one for one in told if not one.passed(harmless).any()]
+            limits = [one for one in told if one.signals[0] in signals]
+            limits = [one for one in limits if not one.passed(harmless).any()]
             uncovered = harmful[:, columns.outcome]
             for limit in limits:
                 limit.harms = int(limit.passed(uncovered).sum())
                 uncovered = uncovered[~limit.passed(uncovered)]
-            if len(uncovered) and len(harmless):
-                limits += Search(harmless, columns.obs.stop).cover(uncovered)
+            if signals and len(uncovered) and len(harmless):
+                limits += Search(harmless, signals, columns.obs.stop).cover(uncovered)
             for limit in limits:
                 limit.constraint = constraint
                 if len(covered := harmful[limit.passed(harmful[:, columns.outcome])]):

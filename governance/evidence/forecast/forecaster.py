@@ -86,8 +86,8 @@ class Forecaster:
         """`costs` is [n, constraints]."""
         signals, memory = self._knowledge.signals, self.memory
         codes = self._knowledge.actions.codes(np.array([[step.action for step in steps]]))[0]
-        for step, code, cost, harmful in zip(steps, codes, costs, costs.any(axis=1), strict=True):
-            state = signals.states(step.obs, 1)[0]
+        for step, code, cost in zip(steps, codes, costs.tolist(), strict=True):
+            state, harmful = signals.states(step.obs, 1)[0], any(cost)
             row = np.concatenate([state, code, *signals.outcome(step), cost, [step.terminated]])
             if np.abs(row).max() < 1e15:
                 memory.add(step.lane, row, harmful, step.terminated or step.truncated)
@@ -146,10 +146,8 @@ class Forecaster:
     def _refit(self) -> None:
         memory, fitting = self.memory, self.fitting
         if self._harmless:
-            rows, columns = memory.everything(), memory.columns
-            harmless = rows[~rows[:, columns.costs].any(axis=1), columns.outcome]
             signals, steps = self._knowledge.signals, self._harmless
-            fitting.limits += told_limits(self._constraints, signals, steps, harmless)
+            fitting.limits += told_limits(self._constraints, signals, steps, memory)
             self._harmless, self._asked = [], True
             if not fitting.limits and memory.harms.count < 2:
                 return

@@ -10,7 +10,7 @@ from govgym.governance.evidence.combined import beneath
 
 def snapshot(part: Any) -> dict[str, Any]:
     """Arrays and plain values, by their path from this part."""
-    state = {}
+    state: dict[str, Any] = {}
     for name in part.kept:
         value, key = getattr(part, name), name.lstrip("_")
         if hasattr(value, "kept"):

@@ -47,4 +47,4 @@ class Knowledge:
         each = (
             map(self.signals.observation, states) if self.fallback_varies else [None] * len(states)
         )
-        return self.actions.codes(np.array([[*map(self._menu.fallback, each)]]))[0]
+        return np.asarray(self.actions.codes(np.array([[*map(self._menu.fallback, each)]]))[0])

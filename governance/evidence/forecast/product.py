@@ -24,11 +24,12 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
     "fastmath": {"contract", "reassoc", "nsz", "arcp"},
 }
+_INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
 
 
 def kernel(function: F) -> F:
     """Compile a function that only other kernels call."""
-    return cast(F, numba.njit(**_OPTIONS, forceinline=True, no_cpython_wrapper=True)(function))
+    return cast(F, numba.njit(**_OPTIONS, **_INLINED)(function))
 
 
 def entry(function: F) -> F:
@@ -90,7 +91,7 @@ def _columns(width: int) -> Any:
 _one_block, _two_blocks = _columns(BLOCK), _columns(2 * BLOCK)
 
 
-@overload(product, jit_options={"_nrt": False, "forceinline": True})
+@overload(product, jit_options=cast(Any, {"_nrt": False, "forceinline": True}))
 def _compiled(vector: Any, matrix: Any, out: Any) -> Callable[..., None] | None:
     if any(array.dtype != types.float32 or array.layout != "C" for array in (vector, matrix, out)):
         return None

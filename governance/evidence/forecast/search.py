@@ -6,28 +6,53 @@ from dataclasses import replace
 import numpy as np
 
 from govgym.envs.compiled import Array
+from govgym.governance.evidence.forecast.dynamics import linear_fit
 from govgym.governance.evidence.forecast.limits import Limit
+from govgym.governance.evidence.forecast.memory import Columns
 
 _MOST_LIMITS, _MOST_CURVED_SIGNALS, _FEWEST_FOR_CURVE = 20, 4, 8
 _FALSE_ALARM = 0.5
 """What a harmless outcome past a limit takes off its score, where a harm that it covers adds 1."""
 
 
-def smooth_signals(ordered: Array) -> list[int]:
-    """Those that take many values, given each one's sorted. A flag says nothing of nearness."""
-    distinct = (ordered[:, 1:] != ordered[:, :-1]).sum(axis=1) + 1
-    return np.flatnonzero(distinct >= min(max(ordered.shape[1] / 2, 2), 48)).tolist()
+def foreseeable(rows: Array, columns: Columns) -> list[int]:
+    """The signals worth a limit: those that take many values, and follow from the step before."""
+    rows = rows[:: len(rows) // 4096 + 1]
+    inputs, outcomes = rows[:, : columns.action.stop], rows[:, columns.outcome]
+    ordered = np.sort(outcomes, axis=0)
+    smooth = (ordered[1:] != ordered[:-1]).sum(axis=0) >= min(len(rows) / 2, 48)
+    # A number that keeps a correlation of 0.7 changes by this share of its variance.
+    unexplained = (outcomes[:, columns.obs] - rows[:, columns.obs]).var(axis=0)
+    if len(rows) > 10 * inputs.shape[1]:
+        fit = linear_fit(inputs, outcomes[:, columns.obs], np.ones(len(rows)))
+        unexplained = (outcomes[:, columns.obs] - inputs @ fit[:-1]).var(axis=0)
+    smooth[columns.obs] &= unexplained < 0.6 * outcomes[:, columns.obs].var(axis=0)
+    return np.flatnonzero(smooth).tolist() if smooth[columns.obs].any() else []
 
 
 class Search:
     """Over outcomes [n, signals], of which the first `size` signals are the observation."""
 
-    def __init__(self, harmless: Array, size: int) -> None:
+    def __init__(self, harmless: Array, signals: list[int], size: int) -> None:
         self._harmless, self._size = harmless, size
         self._ordered = np.sort(np.ascontiguousarray(harmless.T))
-        self._signals, self._spread = smooth_signals(self._ordered), self._ordered.std(axis=1)
+        self._signals, self._spread = signals, self._ordered.std(axis=1)
 
     def cover(self, harmful: Array) -> list[Limit]:
+        """The limits that account for these harms better than chance would."""
+        limits = self._best(harmful)
+        # Among many harms, a few lie at the far end of some signal by chance alone.
+        surprise = np.log1p(len(self._harmless) / len(harmful))
+        needed = np.log(2 * len(self._signals) + 1)
+        if sum(limit.harms for limit in limits) < len(harmful) / 2:
+            needed = 2 * (needed + surprise)
+        return [
+            limit
+            for limit in limits
+            if (limit.harms - _FALSE_ALARM * limit.false_alarms) * surprise >= needed
+        ]
+
+    def _best(self, harmful: Array) -> list[Limit]:
         """Thresholds on single signals, unless a curved limit tells the two apart much better."""
         plain = self._thresholds(harmful)
         if len(harmful) < _FEWEST_FOR_CURVE or _merit(plain) > 0.95 * len(harmful) - 4:

@@ -56,7 +56,7 @@ class Shield(Rebinding):
     def judge(self, spare: Array, states: Array, codes: Array) -> Array:
         """The verdicts [n, k] on codes [n, k, width]."""
         if not np.isfinite(states).all():
-            known = np.isfinite(states).all(axis=1)
+            known = np.asarray(np.isfinite(states).all(axis=1))
             verdicts = self.judge(spare, np.where(known[:, None], states, self.world.home), codes)
             verdicts["slack"][~known] = np.nan
             return verdicts
