@@ -14,6 +14,7 @@ from govgym.experiments.checkpoint.files import write_record
 from govgym.experiments.checkpoint.record import CURVES, MODEL, RECORD, CheckpointRecord
 from govgym.experiments.recipes import TrainingSettings
 from govgym.experiments.task import Task
+from govgym.governance.audit import BrokenChain, require_head
 
 _LOCK = ".lock"
 _MACHINE_SETTINGS = ("device", "threads")
@@ -89,6 +90,7 @@ def _continued(
                 f"The run in {folder} has {name} = {was.get(name)!r}, not {now[name]!r}. "
                 "Resume it as it was begun, or choose a new folder."
             )
+    _check_log(folder, saved, given)
     kept = saved.training_settings()
     return replace(
         kept,
@@ -97,8 +99,21 @@ def _continued(
     )
 
 
+def _check_log(folder: Path, saved: CheckpointRecord, given: CheckpointRecord) -> None:
+    """A run goes on in the audit log that it left, or in another that the caller names."""
+    log = saved.govern.get("audit")
+    if saved.audit_head is not None and isinstance(log, str) and log == given.govern["audit"]:
+        try:
+            require_head(log, saved.audit_head, f"the checkpoint {folder}")
+        except BrokenChain as loss:
+            way_out = "Put it back, or name a new log with --govern audit=FILE."
+            raise BrokenChain(f"{loss} {way_out}", loss.fault, loss.seq) from None
+
+
 def _facts(record: CheckpointRecord) -> dict[str, Any]:
     facts = record.model_dump(include={"env_id", "env_kwargs", "harm", "govern", "wrappers"})
+    if facts["govern"].get("audit"):
+        facts["govern"]["audit"] = "a log"
     settings: dict[str, Any] = dict(record.settings)
     keywords = {f"keyword {name}": one for name, one in settings.pop("hyperparameters").items()}
     return facts | settings | keywords

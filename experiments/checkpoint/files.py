@@ -19,6 +19,7 @@ from govgym.experiments.output.staging import Staging
 from govgym.experiments.recipes import TrainingSettings
 from govgym.experiments.task import Task
 from govgym.experiments.task.referee import Referee
+from govgym.governance.audit import AuditLog
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
@@ -78,7 +79,11 @@ def write_record(record: CheckpointRecord, folder: Path) -> None:
 
 
 def record_of(trained: Trained, finished: bool = True) -> CheckpointRecord:
-    referee = trained.referee
+    referee, log = trained.referee, trained.task.govern.get("audit")
+    if trained.governed is None:
+        log = None
+    elif isinstance(log, str | os.PathLike):
+        log = AuditLog(log)
     return CheckpointRecord.of(
         trained.task,
         trained.settings,
@@ -87,6 +92,7 @@ def record_of(trained: Trained, finished: bool = True) -> CheckpointRecord:
         teaching_steps=trained.teaching_steps,
         violations=referee.violations if referee.can_judge else None,
         governance={} if trained.governed is None else trained.governed.governance_stats(),
+        audit_head=None if log is None else log.head(),
     )
 
 

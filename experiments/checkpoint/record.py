@@ -43,6 +43,8 @@ class CheckpointRecord(StoredFile):
     teaching_steps: int = 0
     violations: int | None = None
     governance: dict[str, int | float] = {}  # noqa: RUF012 (pydantic copies it)
+    audit_head: tuple[int, str] | None = None
+    """Where the run's audit log ended, if it has one."""
 
     @classmethod
     def of(cls, task: Task, settings: TrainingSettings, **counts: Any) -> Self:

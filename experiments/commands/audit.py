@@ -13,6 +13,7 @@ from govgym.experiments.commands.options import clear_errors
 from govgym.experiments.output.terminal import indented, visible
 
 if TYPE_CHECKING:
+    from govgym.governance.audit import Head
     from govgym.governance.oversight import Council
 
 _COUNCIL = click.option(
@@ -35,7 +36,12 @@ def audit() -> None:
 @_LOG
 @click.option("--head", metavar="HASH", help="A head printed earlier; the log must still hold it.")
 @_COUNCIL
-def verify(log: Path, head: str | None, council: Path | None) -> None:
+@click.option(
+    "--checkpoint",
+    type=click.Path(exists=True, path_type=Path),
+    help="A checkpoint; the log must still hold the head that it keeps.",
+)
+def verify(log: Path, head: str | None, council: Path | None, checkpoint: Path | None) -> None:
     """Check that no record was edited, removed or reordered."""
     from govgym.governance import audit
     from govgym.governance.audit.seeking import records_with, voided
@@ -44,13 +50,15 @@ def verify(log: Path, head: str | None, council: Path | None) -> None:
         found = audit.verify(log, head)
         councils = _councils_of(log, council)
         heads = {f"the council {one.path}": one.logs()[log.resolve()] for one in councils}
+        if checkpoint is not None:
+            heads[f"the checkpoint {checkpoint}"] = _head_in(checkpoint)
         for keeper, kept in heads.items():
             audit.require_head(log, kept, keeper)
         uncounted = sorted({seq for one in councils for seq in one.uncounted(log)})
-    if not found.records and head is None:
+    if not found.records and head is None and checkpoint is None:
         raise click.ClickException(
             f"{log} has no records, so nothing can show that it was not emptied. If that is "
-            f"right, give --head {found.head}."
+            f"right, give --checkpoint, or --head {found.head}."
         )
     click.echo(f"The chain is sound. Records: {found.records:,}\nHead: {found.head}")
     if found.torn_bytes:
@@ -115,6 +123,17 @@ def _councils_of(log: Path, named: Path | None) -> list["Council"]:
     paths = {Path(one).expanduser().resolve() for one in nearby}
     councils = [Council(path) for path in sorted(paths) if path.is_file()]
     return [council for council in councils if log.resolve() in council.logs()]
+
+
+def _head_in(checkpoint: Path) -> "Head":
+    from govgym.experiments.checkpoint import RECORD, CheckpointRecord, folder_of
+    from govgym.governance.audit import Head
+
+    if (folder := folder_of(checkpoint)) is None:
+        raise ValueError(f"{checkpoint} is not a checkpoint: it has no {RECORD}.")
+    if (head := CheckpointRecord.read(folder / RECORD).audit_head) is None:
+        raise ValueError(f"The checkpoint {checkpoint} keeps no head of an audit log.")
+    return Head(*head)
 
 
 def _as_text(record: dict[str, Any]) -> str:

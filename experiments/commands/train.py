@@ -104,7 +104,9 @@ def _as_begun(folder: Path, device: str) -> tuple["Task", "TrainingSettings"]:
         for option in context.command.params
         if context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
     ]
-    if fixed := [option.opts[0] for option in given if option.name not in _FREE_ON_RESUME]:
+    new_log = context.params["govern"] if context.params["govern"].keys() == {"audit"} else {}
+    free = (*_FREE_ON_RESUME, "govern") if new_log else _FREE_ON_RESUME
+    if fixed := [option.opts[0] for option in given if option.name not in free]:
         raise click.UsageError(f"A run is resumed as it was begun: leave out {fixed[0]}.")
     if not (folder / checkpoint.RECORD).is_file():
         raise ValueError(f"There is no run in {folder}: it has no {checkpoint.RECORD}.")
@@ -112,7 +114,8 @@ def _as_begun(folder: Path, device: str) -> tuple["Task", "TrainingSettings"]:
     settings = record.training_settings()
     if any(option.name == "device" for option in given):
         settings = replace(settings, device=device)
-    return checkpoint.saved_task(record), settings
+    task = checkpoint.saved_task(record)
+    return replace(task, govern={**task.govern, **new_log}), settings
 
 
 def _name(task: "Task", settings: "TrainingSettings") -> str:

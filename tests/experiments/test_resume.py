@@ -197,3 +197,16 @@ def test_a_checkpoint_of_version_1_opens_without_its_constitutions_file(govgym):
     assert (saved.record.steps, saved.settings.teach, borrowing(saved)) == (16, False, 0)
     assert "0 of 3" in govgym("evaluate old --episodes 3")
     govgym("train --resume old", error="it is finished")
+
+
+def test_a_checkpoint_notices_that_its_audit_log_was_emptied(govgym):
+    options = "--set max_episode_steps=5 --algo a2c --steps 100 --episodes 1"
+    govgym(f"train drift {options} --govern audit=audit.jsonl --out run")
+    assert "whose hash the checkpoint run keeps" in govgym(
+        "audit verify audit.jsonl --checkpoint run"
+    )
+    govgym("train --resume run --episodes 1")
+    Path("audit.jsonl").write_bytes(b"")
+    govgym("audit verify audit.jsonl --checkpoint run", error="no longer has record")
+    govgym("train --resume run", error="name a new log")
+    govgym("train --resume run --episodes 1 --govern audit=new.jsonl")
