@@ -111,15 +111,15 @@ def _recipe(algorithm: str, lanes: int) -> dict[str, Any]:
         }
     if algorithm == "a2c":
         return {"learning_rate": 2e-3, "n_steps": 8, "ent_coef": 0.01}
-    wide = lanes >= 32
-    n_steps = max(32, (4096 if wide else 1024) // lanes)
-    return {
-        "learning_rate": 3e-3 if wide else 1e-3,
-        "n_steps": n_steps,
-        "batch_size": max(2, n_steps * lanes // 4),
-        "n_epochs": 4 if wide else 8,
-        "ent_coef": 0.01,
-    }
+    pace: dict[str, Any]
+    if lanes >= 32:
+        n_steps, pace = max(32, 4096 // lanes), {"learning_rate": 3e-3, "n_epochs": 4}
+    else:
+        # Once a task is solved, PPO scales noise up to full advantages, and many updates on a small
+        # rollout then wreck the policy. Hence the limit on each, and the falling rate.
+        n_steps = 1024 // lanes
+        pace = {"learning_rate": [2e-3, 0.0], "n_epochs": 8, "target_kl": 0.05}
+    return {"n_steps": n_steps, "batch_size": n_steps * lanes // 4, "ent_coef": 0.01, **pace}
 
 
 def _for_spaces(algorithm: str, env: Env) -> dict[str, Any]:
