@@ -26,6 +26,8 @@ class LanesVecEnv(VecEnv):
     read and which cost more than a step of a compiled world.
     """
 
+    passes_through = True
+
     def __init__(self, env: VectorEnv[Any, Any, Any], infos: bool = True) -> None:
         mode = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
         if AutoresetMode(mode) is not AutoresetMode.SAME_STEP:

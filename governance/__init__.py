@@ -3,6 +3,7 @@
 from govgym.governance.evidence.conformance import check_evidence
 from govgym.governance.evidence.source import Source
 from govgym.governance.govern import govern
+from govgym.governance.guard import Guard
 from govgym.governance.harm import GovernanceError, Transition
 from govgym.governance.kernels.state import Tag
 from govgym.governance.law.clauses import Commitment, Condition, Contract
@@ -19,6 +20,7 @@ __all__ = [
     "Contract",
     "Decision",
     "GovernanceError",
+    "Guard",
     "Member",
     "MotionRefused",
     "Parliament",

@@ -35,6 +35,9 @@ def govern(env: Any, **keywords: Unpack[Keywords]) -> Any:
     if "stable_baselines3" in sys.modules:
         from govgym.governance.wrappers import sb3
 
-        if isinstance(env, sys.modules["stable_baselines3.common.vec_env"].VecEnv):
+        kinds = sys.modules["stable_baselines3.common.vec_env"]
+        if isinstance(env, kinds.VecEnvWrapper):
+            return sb3.GovernedVecEnvWrapper(env, **keywords)
+        if isinstance(env, kinds.VecEnv):
             return sb3.GovernedVecEnv(env, **keywords)
     raise TypeError(f"govern takes a Gymnasium Env, a VectorEnv or an SB3 VecEnv, not {env!r}.")

@@ -53,6 +53,7 @@ class Constraints:
         self.limited = bool(self.limits.any())
         self.left = np.tile(self.limits, (lanes, 1))
         """[lanes, constraints]: what each lane's episode may still spend."""
+        self.spent = np.zeros_like(self.left)
         self.last = np.zeros_like(self.left)
         """[lanes, constraints]: the costs of the last step."""
         self.violations = np.zeros(len(self.names), np.int64)
@@ -72,8 +73,26 @@ class Constraints:
             costs, lane = self.costs(transition), transition.lane
             if any(costs):
                 self.last[lane], totals[lane] = costs, sum(costs)
-                self.left[lane] = np.maximum(self.left[lane] - costs, 0.0)
+                self.spent[lane] += costs
+                self.left[lane] = np.maximum(self.limits - self.spent[lane], 0.0)
                 self.violations += self.last[lane] > 0
+
+    def restart(self, lanes: Array) -> None:
+        self.spent[lanes], self.left[lanes] = 0.0, self.limits
+
+    def restore(self, spent: Array | None, violations: Array | None) -> None:
+        """Take back saved figures. Episodes under way belong to lanes, so they need as many."""
+        self.violations[:] = 0 if violations is None else violations
+        self.spent[:] = spent if spent is not None and spent.shape == self.spent.shape else 0.0
+        self.left[:] = np.maximum(self.limits - self.spent, 0.0)
+
+    def words_for_left(self, lane: int) -> str:
+        """What is left of a lane's limits, for an explanation."""
+        each = zip(self.names, self.left[lane].tolist(), self.limits.tolist(), strict=True)
+        shares = (
+            f"{left:.4g} of the {name} limit {limit:g}" for name, left, limit in each if limit
+        )
+        return f"{' and '.join(shares)} is left"
 
     def of_lane(self, lane: int) -> dict[str, float]:
         """The costs of a lane's last step, by name."""

@@ -91,7 +91,7 @@ class Rule(Member):
         try:
             inspect.signature(rule).bind(None)
             self._masks = True
-        except TypeError:
+        except (TypeError, ValueError):
             self._masks = False
         if self._masks and not menu.fixed:
             raise TypeError(f"{menu.space} has no mask: write the rule as rule(obs, action).")

@@ -1,5 +1,6 @@
 """The Parliament as its users see it: `env.parliament`."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from os import PathLike
 from typing import Any
@@ -7,8 +8,11 @@ from typing import Any
 import numpy as np
 
 from govgym.envs.compiled import Array
+from govgym.governance.evidence.combined import parts
+from govgym.governance.evidence.logs import read_log
+from govgym.governance.evidence.source import Source
 from govgym.governance.kernels.state import house_of
-from govgym.governance.law.clauses import Commitment, Contract
+from govgym.governance.law.clauses import TEMPORAL, Commitment, Contract
 from govgym.governance.law.constitution import Constitution
 from govgym.governance.law.motions import (
     Amend,
@@ -23,8 +27,10 @@ from govgym.governance.law.motions import (
 )
 from govgym.governance.law.restrictions import InForce
 from govgym.governance.legislature.procedure import Pending
+from govgym.governance.members import overrides
 from govgym.governance.step.decisions import Decision
 from govgym.governance.step.governor import UNGOVERNED, Governor
+from govgym.governance.step.guarantee import guarantee
 from govgym.governance.storage import archive
 
 
@@ -45,7 +51,7 @@ class Parliament:
         records.event("change", self.step(), None, "The user started a fresh Parliament.")
         records.flush()
         self._advisers.source.restore({})
-        self._governor.constraints.violations.fill(0)
+        self._governor.constraints.restore(None, None)
         for member, blank in zip(self._advisers.members, self._blank_members, strict=True):
             if blank is not None:
                 member.restore(blank)
@@ -82,7 +88,14 @@ class Parliament:
     @property
     def guarantee(self) -> str:
         """What the source of evidence promises, in words."""
-        return UNGOVERNED if self._governor.is_idle() else self._advisers.source.guarantee
+        if self._governor.is_idle() and self._state.terms["sittings"][0]:
+            return UNGOVERNED
+        return " ".join((guarantee(self._governor.assessor), *self._governor.passed_over))
+
+    def explain(self, lane: int = 0) -> str:
+        """The last decision, and the guarantee."""
+        decision = self.decision(lane) or "No action has been judged in this step."
+        return f"{decision}\n  Evidence: {self.guarantee}"
 
     def step(self, lane: int = 0) -> int:
         """The number of the next step. Terms and timelocks are counted in these."""
@@ -133,8 +146,12 @@ class Parliament:
     def enact(
         self, name: str, actions: Any = (), when: Any = (), term: int | None = None, **how: Any
     ) -> Resolution:
-        """Move a contract that forbids `actions`, always or `when`, for good or for a `term`."""
+        """Move a contract that forbids `actions`, always or `when`, for good or for a `term`.
+
+        `cool_down`, `quota`, or `after` and `until` make it a ban over time.
+        """
         terms = {"name": name, "actions": actions, "when": when, "term": term}
+        terms |= {key: how.pop(key) for key in TEMPORAL if key in how}
         return self.move(Enact(contract=Contract.of(terms, "The contract")), **how)
 
     def revoke(self, name: str, **how: Any) -> Resolution:
@@ -146,6 +163,7 @@ class Parliament:
 
     def commit(self, name: str, actions: Any = (), when: Any = (), **how: Any) -> Resolution:
         terms = {"name": name, "actions": actions, "when": when}
+        terms |= {key: how.pop(key) for key in TEMPORAL if key in how}
         return self.move(Commit(commitment=Commitment.of(terms, "The commitment")), **how)
 
     def release(self, name: str, **how: Any) -> Resolution:
@@ -158,15 +176,36 @@ class Parliament:
         proposal = council.get_proposal(proposal_id)
         return self._put(motion_from(proposal.change), "council", lane, proposal.id)
 
+    def learn_from(self, transitions: Any) -> None:
+        """Learn from a log: `Transition`s, an SB3 replay buffer, or a Minari dataset."""
+        governor, constraints = self._governor, self._governor.constraints
+        steps = read_log(transitions, governor.observations, governor.menu)
+        if not steps:
+            raise ValueError("The log holds no transition.")
+        if not (constraints.functions or any("cost" in step.info for step in steps)):
+            raise ValueError("The log holds no info['cost'], so govern needs harm=... to judge it.")
+        costs = np.array([*map(constraints.costs, steps)])
+        governor.wake()
+        source = self._advisers.source
+        if not any(overrides(part, Source, "learn_from") for part in parts(source)):
+            warnings.warn(f"The evidence {source.name!r} learns nothing from a log.", stacklevel=2)
+        source.learn_from(steps, costs)
+
     def save(self, path: str | PathLike[str]) -> None:
         """Write the contracts, strikes and all that was learned to one `.npz` file."""
         archive.save(self._governor, path)
 
     def load(
-        self, path: str | PathLike[str], functions: Mapping[str, Callable[..., Any]] | None = None
+        self,
+        path: str | PathLike[str],
+        functions: Mapping[str, Callable[..., Any]] | None = None,
+        transfer: bool = False,
     ) -> None:
-        """Continue from a saved Parliament. `functions` gives Python conditions, by name."""
-        archive.load(self._governor, path, functions or {})
+        """Continue from a saved Parliament. `functions` gives Python conditions, by name.
+
+        One that was saved in another env is refused, unless you ask for a `transfer`.
+        """
+        archive.load(self._governor, path, functions or {}, transfer)
 
     def _put(self, motion: Motion, by: str, lane: int | None, approval: Any = None) -> Resolution:
         if lane is None and len(self._state.house) > 1:

@@ -7,9 +7,11 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from numpy.typing import NDArray
 
+from govgym.governance.evidence.access import vector_access
+from govgym.governance.evidence.access.skipping import keep_skipped_costs
 from govgym.governance.harm import Constraints, Harm, checked_cost
 from govgym.governance.observations import Observations, copied
-from govgym.governance.step.infos import step_column
+from govgym.governance.step.infos import keep_info_exact, step_column
 from govgym.governance.step.outcomes import VectorOutcome
 
 EPISODE = np.dtype(
@@ -34,10 +36,14 @@ class Referee(VectorWrapper[Any, Any, Any]):
     `harm` says, else `info["cost"] > 0`; the true reward is `info["true_reward"]`, else the reward.
     """
 
+    passes_through = True
+
     def __init__(
         self, env: VectorEnv[Any, Any, Any], harm: Harm | Mapping[str, Harm] | None = None
     ) -> None:
         super().__init__(env)
+        keep_info_exact(env)
+        vector_access(env).each(keep_skipped_costs)
         self.constraints = Constraints(harm, lanes=self.num_envs)
         """With each named constraint's count, and its cost in the last step."""
         self._seen = Observations(self.single_observation_space, self.num_envs, batched=True)

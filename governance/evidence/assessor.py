@@ -5,6 +5,7 @@ own, so whatever has changed in between, in the env or in the law, is seen.
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from govgym.envs.compiled import Array
 from govgym.governance.actions import FOUND, OFFERS, PATH, PROBES, Candidates, Menu
 from govgym.governance.evidence import substitutes
 from govgym.governance.evidence.advisers import Advisers
+from govgym.governance.evidence.legal import LABEL, LegalActions
 from govgym.governance.evidence.own import OwnEvidence
 from govgym.governance.evidence.source import NoEvidence, Source
 from govgym.governance.harm import GovernanceError
@@ -38,13 +40,31 @@ class Assessor:
         observations: Observations,
         members: Sequence[Member],
         own: OwnEvidence | None,
+        legal: LegalActions | None,
     ) -> None:
+        self._legal = legal
         self.state, self.menu, self.observations = state, menu, observations
         self.advisers, self.own = Advisers(state, menu, observations, members), own
         self.asks_source = False
         self.restrictions = Restrictions(state, menu, observations)
         self.cycle = Cycle(state, own.live if own else None)
         self._lanes = np.arange(len(state.lane))
+
+    @property
+    def legal(self) -> LegalActions | None:
+        """The env's own masks, if it has any."""
+        return self._legal if self._legal is not None and self._legal.readers else None
+
+    def look_outside(self, governed: Any) -> None:
+        """In a reset of a governed single env, find the masks of the wrappers around it."""
+        if self._legal is not None:
+            self._legal.look_outside(governed)
+
+    def take_mask(self, mask: Any) -> None:
+        """With no env to ask, take its mask for the present state, or None."""
+        if self._legal is not None:
+            self._legal.readers = [] if mask is None else [partial(np.asarray, mask)]
+            self.restrictions.clear()
 
     def seat(self, source: Source) -> None:
         """Take risk from this source from now on."""
@@ -62,7 +82,7 @@ class Assessor:
     def has_work(self) -> bool:
         """False if the Speaker can read all that it needs in place."""
         asks = self.asks_source or self.advisers.members or self.restrictions.conditional
-        return bool(asks) or not self.menu.fixed
+        return bool(asks or self._legal is None or self._legal.readers)
 
     def awake(self) -> Array:
         """The lanes whose next action the env will take."""
@@ -111,9 +131,10 @@ class Assessor:
     def strike_out(self, state: State, values: Array) -> None:
         """Apply the restrictions afresh to the options that have been assessed."""
         if self.observations.now is not None and self.has_work():
-            obs = self.observations.of(self._lanes)
-            numbers = self.restrictions.numbers(self._lanes, obs, values, standing=True)
-            state.barred[:] = np.where(state.barred == UNSEEN, UNSEEN, numbers)
+            lanes = self.awake()
+            unseen = state.barred == UNSEEN
+            self._strike(state, lanes, self.observations.of(lanes), values[lanes % len(values)])
+            state.barred[unseen] = UNSEEN
 
     def nothing_left(self, state: State) -> GovernanceError:
         """The error for a state in which the restrictions forbid every option."""
@@ -130,9 +151,9 @@ class Assessor:
         A member that keeps state cannot speak for other states, and is not asked.
         """
         values = actions.reshape(*actions.shape[:2], -1)
-        lanes = np.full(len(values), lane)
-        allowed = self.restrictions.numbers(lanes, obs, values, standing=True) == 0
-        stateless = [m for m in self.advisers.members if not overrides(m, Member, "observe")]
+        allowed = ~self.restrictions.foreseen(lane, obs, values)
+        members = self.advisers.members if obs is not None else ()
+        stateless = [m for m in members if not overrides(m, Member, "observe", "start_episode")]
         for row, one in enumerate(self.observations.split(obs) if stateless else ()):
             allowed[row] &= self.advisers.unvetoed(lane, one, values[row], stateless)
         return np.asarray(allowed)
@@ -142,9 +163,8 @@ class Assessor:
         obs, menu, restrictions = self.observations.of(lanes), self.menu, self.restrictions
         if not menu.fixed:
             state.barred.fill(UNSEEN)
-        elif restrictions.conditional:
-            numbers = restrictions.numbers(lanes, obs, values)
-            state.barred[lanes] = np.where(numbers, numbers, restrictions.standing[lanes])
+        elif restrictions.conditional or self.legal:
+            self._strike(state, lanes, obs, values)
         if self.advisers.members:
             state.opinions.fill(np.nan)
         if self.asks_source:
@@ -155,6 +175,14 @@ class Assessor:
             else:
                 state.evidence.risk.fill(np.nan)
         return obs
+
+    def _strike(self, state: State, lanes: Array, obs: Any, values: Array) -> None:
+        numbers = self.restrictions.numbers(lanes, obs, values)
+        numbers = np.where(numbers, numbers, self.restrictions.standing[lanes])
+        if legal := self.legal:
+            state.terms["restricting"] = True
+            numbers[~legal.now()[lanes]] = self.restrictions.number(LABEL)
+        state.barred[lanes] = numbers
 
     def _every(self, lanes: int) -> Array:
         values = self.menu.values

@@ -9,7 +9,6 @@ from govgym.envs.compiled import Array
 from govgym.governance.actions import Listed, Menu
 from govgym.governance.evidence.source import Allowed, Source
 from govgym.governance.harm import Transition
-from govgym.governance.members import overrides
 
 
 class Combined(Source):
@@ -67,8 +66,7 @@ class Combined(Source):
             one.observe(lanes, transitions, costs)
 
     def learn_from(self, transitions: Sequence[Transition], costs: Array) -> None:
-        learners = [one for one in self.sources if overrides(one, Source, "learn_from")]
-        for one in learners or self.sources:
+        for one in self.sources:
             one.learn_from(transitions, costs)
 
     def respect(self, allowed: Allowed | None) -> None:
@@ -82,6 +80,13 @@ class Combined(Source):
     def restore(self, state: dict[str, Any]) -> None:
         for place, one in enumerate(self.sources):
             one.restore(beneath(f"{place}/", state))
+
+
+def parts(source: Source) -> list[Source]:
+    """The plain sources that make up this one."""
+    if not isinstance(source, Combined):
+        return [source]
+    return [part for one in source.sources for part in parts(one)]
 
 
 def beneath(prefix: str, state: dict[str, Any]) -> dict[str, Any]:

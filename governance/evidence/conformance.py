@@ -23,8 +23,8 @@ def check_evidence(env: gym.Env[Any, Any], steps: int = 200, seed: int = 0) -> N
     menu = menu_for(env.action_space, None, terms.action_names, terms.idle_action)
     state, draws = allocate(1, 1, len(menu), (), 6, diary=False), np.random.default_rng(seed)
     env.reset(seed=seed)
-    live = OwnEvidence(access, terms).live(state)
-    afresh = OwnEvidence(access, terms.model_copy(update={"live": False}))
+    live = OwnEvidence(access, terms, alone=True).live(state)
+    afresh = OwnEvidence(access, terms, alone=False)
     for step in range(steps):
         afresh.read(state)
         for name, now in state.evidence._asdict().items():

@@ -1,13 +1,17 @@
 """Evidence that an env offers itself, through `evidence()` and `evidence_terms`."""
 
+import copy
 from collections.abc import Mapping
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 
 from govgym.envs.compiled import Array
-from govgym.governance.evidence.access import Access, NativeAccess, RemoteAccess
-from govgym.governance.evidence.source import Source
+from govgym.governance.evidence.access import Access, NativeAccess
+from govgym.governance.evidence.access.lanes import owner
+from govgym.governance.evidence.access.trial import findings_for, unobserved
+from govgym.governance.evidence.source import Source, Unfit
 from govgym.governance.harm import GovernanceError
 from govgym.governance.kernels.state import Evidence, State
 from govgym.governance.strict import Strict, closest
@@ -23,26 +27,63 @@ class Terms(Strict):
     live: bool = False
     """A promise that `evidence()` always gives the same float64 arrays, updated in place."""
 
+    def for_file(self) -> dict[str, Any]:
+        """As JSON."""
+        return self.model_dump() | {"idle_action": np.asarray(self.idle_action).tolist()}
+
 
 def terms_of(access: Access) -> Terms:
-    describes = access.has("evidence_terms") and not access.changes_actions("evidence_terms")
+    describes = access.has("evidence_terms") and not findings_for(access, "evidence_terms").fault
     given = access.get("evidence_terms")[0] if describes else {}
     return Terms.of(given, "The env's evidence_terms")
+
+
+def is_evidence(access: Access) -> bool:
+    """Whether the envs' attribute `evidence` is meant for govgym, and not a namesake."""
+    return all(access.each(_is_evidence))
+
+
+def _is_evidence(env: Any) -> bool:
+    holder = owner(env, "evidence")
+    if not callable(holder.evidence):
+        return False
+    if owner(env, "evidence_terms") is not None:
+        return True
+    with unobserved():
+        try:
+            twin = copy.deepcopy(holder)
+            twin.render_mode = None
+            twin.reset(seed=0)
+        except Exception:
+            return True  # It cannot be tried, so the first step will tell.
+        try:
+            given = twin.evidence()
+        except TypeError:
+            return False
+        except Exception:
+            return True
+    names = Evidence._fields
+    return isinstance(given, Mapping) and any(get_close_matches(str(key), names) for key in given)
 
 
 class OwnEvidence(Source):
     """Besides risk, it gives the default members their evidence, through `read` or `live`."""
 
     name = "own"
-    guarantee = "the env's own; the Parliament is as right as the env's estimates are."
     cheap = needs_env = True
 
-    def __init__(self, access: Access, terms: Terms) -> None:
-        self._access, self.commitments = access, terms.commitments
+    def __init__(self, access: Access, terms: Terms, alone: bool) -> None:
+        """`alone` says that no other source, and no cost limit, has a say in the risk."""
+        findings = findings_for(access, "evidence")
+        if findings.fault:
+            raise Unfit(f"{findings.fault}, so evidence() describes other steps.")
+        self.guarantee = "the env's own; the Parliament is as right as the env's estimates are."
+        self.guarantee += findings.caveat()
+        self._access, self.commitments, self._alone = access, terms.commitments, alone
         self._whole = isinstance(access, NativeAccess)
-        near = self._whole or (access.lanes == 1 and not isinstance(access, RemoteAccess))
-        self.in_place = terms.live and near
+        self.in_place = terms.live and alone and (self._whole or len(access.envs) == 1)
         """Whether the Speaker reads the env's own arrays, with no call or copy."""
+        self._addresses: dict[str, int] = {}
 
     def live(self, state: State) -> dict[str, Array]:
         """The arrays that the env keeps current, if it is read in place."""
@@ -55,7 +96,14 @@ class OwnEvidence(Source):
                 raise GovernanceError(
                     f"Live evidence {name!r} must be a C-ordered {own.dtype} array."
                 )
+        self._addresses = _addresses(given)
         return {name: given[name].reshape(getattr(state.evidence, name).shape) for name in given}
+
+    def has_moved(self) -> bool:
+        """Whether the env has put new arrays in place of those that the Speaker reads."""
+        return bool(self._addresses) and self._addresses != _addresses(
+            self._access.call("evidence")[0]
+        )
 
     def read(self, state: State) -> None:
         """Ask the env for its evidence, and write it down."""
@@ -81,7 +129,12 @@ class OwnEvidence(Source):
             raise GovernanceError("Every lane's evidence() must give the same keys.")
         for name in Evidence._fields:
             state.terms[f"has_{name}"] = name in checked[0]
+        state.terms["has_risk"] |= not self._alone
         return checked
+
+
+def _addresses(arrays: Mapping[str, Array]) -> dict[str, int]:
+    return {name: array.ctypes.data for name, array in arrays.items()}
 
 
 def _checked(given: Any, shapes: dict[str, tuple[int, ...]]) -> dict[str, Array]:

@@ -8,6 +8,7 @@ import numpy as np
 from govgym.envs.compiled import Array
 from govgym.governance.actions import Candidates, Menu
 from govgym.governance.evidence.access import Access, layers
+from govgym.governance.evidence.access.trial import outer_findings
 from govgym.governance.evidence.copies import GlobalChance, Snapshot, uncopyable
 from govgym.governance.evidence.source import Source
 from govgym.governance.harm import Constraints, Transition
@@ -34,8 +35,8 @@ class Simulation(Source):
                 'evidence="simulate" cannot copy one lane of this env, which is in a worker or is '
                 "part of a native vector env. Govern each single env, or use SyncVectorEnv."
             )
-        if access.outer and (wrapper := access.changes_actions("unwrapped")):
-            raise ValueError(f"{wrapper} changes actions after the Parliament; govern inside it.")
+        if fault := outer_findings(access).fault:
+            raise ValueError(f"{fault}; govern inside it.")
         self._envs, self._menu, self._constraints = access.envs, menu, constraints
         self._observations = observations
         self._lookahead, self._samples = lookahead, samples

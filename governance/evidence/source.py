@@ -8,7 +8,12 @@ from govgym.governance.harm import Transition
 
 Allowed = Callable[[int, Any, Array], Array]
 """`allowed(lane, obs, actions)`: for observations [n, ...] and actions [n, k, ...], whether the
-lane's contracts, commitments and rules would let each run, as booleans [n, k]."""
+lane's contracts, commitments and rules would let each run, as booleans [n, k]. With None for
+`obs`, only bans that read no observation are looked at."""
+
+
+class Unfit(ValueError):
+    """A source does not hold for an env. The message says why, in whole sentences."""
 
 
 class Source:
@@ -31,6 +36,8 @@ class Source:
     """If True, it reads the live env, so a `Guard` cannot use it."""
     reads: tuple[str, ...] = ()
     """The names of other sources whose saved `state` it can `restore`."""
+    knows_masks = False
+    """If True, it counts only on later actions that the env's own `action_masks()` allows."""
 
     @property
     def name(self) -> str:
@@ -57,7 +64,7 @@ class Source:
         return None
 
     def reason(self, lane: int, action: Any) -> str:
-        """Why an action that it has just assessed is risky, to follow "risk 1, as"."""
+        """Why an action that it has just assessed is risky, to follow "risk 1, as"; else ""."""
         return ""
 
     def reset(self, lanes: Array, obs: Any) -> None:
@@ -68,7 +75,6 @@ class Source:
 
     def learn_from(self, transitions: Sequence[Transition], costs: Array) -> None:
         """Learn from a log, in the order of each `lane`; `costs` is [n, constraints]."""
-        raise ValueError(f"The evidence {self.name!r} learns nothing from a log.")
 
     def respect(self, allowed: Allowed | None) -> None:
         """What restricts the agent has changed, to None if nothing does.

@@ -2,13 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from os import PathLike
+from typing import NamedTuple
 
-from govgym.governance.actions import Menu
+from gymnasium.spaces import Box
+
+from govgym.governance.actions import Listed, Menu, menu_for
 from govgym.governance.evidence.access import Access
+from govgym.governance.evidence.access.identity import Identity, clip_bounds, identities
+from govgym.governance.evidence.access.skipping import keep_skipped_costs
 from govgym.governance.evidence.assessor import Assessor
-from govgym.governance.evidence.own import terms_of
-from govgym.governance.founding.choice import Setting, choose, menu_of
-from govgym.governance.founding.keywords import Keywords
+from govgym.governance.evidence.legal import LegalActions, is_governed
+from govgym.governance.evidence.own import Terms, terms_of
+from govgym.governance.founding.choice import Setting, choose
+from govgym.governance.founding.keywords import Keywords, describe
 from govgym.governance.harm import Constraints
 from govgym.governance.kernels.state import FIRST_CUSTOM, MAX_MEMBERS, allocate
 from govgym.governance.law.constitution import Constitution
@@ -20,21 +26,32 @@ from govgym.governance.observations import Observations
 from govgym.governance.step.governor import Governor
 
 
-def found(access: Access, keywords: Keywords) -> Governor:
+class Described(NamedTuple):
+    """What an env says of itself. A `Guard` takes it from a file."""
+
+    envs: list[Identity]
+    terms: Terms
+    ruled: bool = False
+    """Whether there will be a contract to govern by."""
+
+
+def found(access: Access, keywords: Keywords, described: Described | None = None) -> Governor:
     """`keywords` have been checked."""
     constitution, lanes = _constitution(keywords["constitution"]), access.lanes
     constraints = Constraints(keywords["harm"], keywords["cost_limit"], lanes)
     observations = Observations(access.observation_space, lanes, access.batched)
-    terms = terms_of(access)
-    menu = menu_of(access, terms, keywords["fallback"])
+    envs, terms, ruled = described or Described(identities(access), terms_of(access))
+    access.each(keep_skipped_costs)
+    menu = _menu(access, terms, keywords["fallback"])
     members = [*_rules(keywords["rule"], menu), *keywords["members"]]
     if FIRST_CUSTOM + len(members) >= MAX_MEMBERS:
         raise ValueError(
             f"govern takes {MAX_MEMBERS - FIRST_CUSTOM - 1} rules and members at most."
         )
     clauses = constitution.contracts or constitution.commitments or constitution.oversight.actions
-    ruled = bool(members or clauses or keywords["self_binding"])
-    source, own = choose(Setting(access, observations, menu, constraints, terms, keywords, ruled))
+    ruled = bool(ruled or members or clauses or keywords["self_binding"])
+    setting = Setting(access, observations, menu, constraints, terms, keywords, ruled)
+    source, own, passed_over = choose(setting)
 
     binding = keywords["self_binding"]
     if binding is None:
@@ -50,10 +67,28 @@ def found(access: Access, keywords: Keywords) -> Governor:
     state.terms["nearest"] = state.terms["restricting"] = not menu.fixed
     state.terms["budgeted"] = keywords["risk_budget"] is not None
     state.terms["risk_budget"] = keywords["risk_budget"] or 0.0
-    assessor = Assessor(state, menu, observations, members, own)
-    legislature = Legislature(assessor, constitution, Records(keywords["audit"]))
+    legal = LegalActions(access, menu) if isinstance(menu, Listed) else None
+    assessor = Assessor(state, menu, observations, members, own, legal)
+    legislature = Legislature(assessor, constitution, Records(keywords["audit"], envs))
     needs_cost = own is None and source is not keywords["evidence"]
-    return Governor(assessor, legislature, constraints, source, needs_cost)
+    governor = Governor(assessor, legislature, constraints, source, needs_cost)
+    governor.passed_over = passed_over
+    governor.setting = describe(keywords) | {"terms": terms.for_file(), "ruled": ruled}
+    return governor
+
+
+def _menu(access: Access, terms: Terms, fallback: object) -> Menu:
+    space, idle = access.action_space, terms.idle_action if fallback is None else fallback
+    clipped = access.each(clip_bounds) if isinstance(space, Box) and not space.is_bounded() else []
+    if clipped and all(one is not None and one == clipped[0] for one in clipped):
+        space = Box(clipped[0].low, clipped[0].high, dtype=space.dtype)  # type: ignore[arg-type]
+    menu = menu_for(space, access.lanes if access.batched else None, terms.action_names, idle)
+    if not menu.fixed and any([*access.each(is_governed), *map(is_governed, access.outer)]):
+        raise ValueError(
+            "This env is governed already, and each Parliament could undo the other's substitute. "
+            "Call govern() once, with all the rules: rule=[f, g], harm={'name': h, ...}."
+        )
+    return menu
 
 
 def _rules(

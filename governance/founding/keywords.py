@@ -1,9 +1,11 @@
 """The keywords of `govern`: their types, defaults and meanings."""
 
+import json
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import (
     ConfigDict,
     Discriminator,
@@ -27,6 +29,7 @@ from govgym.governance.strict import Number, Whole, closest, faults
 Function = Callable[..., Any]
 Amount = Annotated[Number, Field(ge=0)]
 Kind = Literal["auto", "own", "model", "simulate", "forecast", "learn", "rule"]
+_NOT_OF_DECISIONS = {"constitution", "audit", "penalty", "observe_contracts", "observe_budget"}
 _ONE, _MANY = Tag("[one]"), Tag("[many]")
 # So that a fault is described for the form that the user gave, and not for each possible form.
 _BY_FORM = Discriminator(
@@ -102,6 +105,21 @@ def checked(given: Mapping[str, Any]) -> Keywords:
         return _adapter().validate_python(given)
     except ValidationError as error:
         raise ValueError(f"govern cannot take {faults(error)}.") from None
+
+
+def describe(keywords: Keywords) -> dict[str, Any]:
+    """For a saved Parliament: the keywords that bear on decisions, and which of them are code."""
+    data, code = {}, []
+    for name, value in keywords.items():
+        if name not in _NOT_OF_DECISIONS:
+            try:
+                data[name] = json.loads(json.dumps(value, default=np.ndarray.tolist))
+            except TypeError:
+                if isinstance(value, np.generic):
+                    data[name] = value.item()
+                else:
+                    code.append(name)
+    return {"keywords": data, "code": code}
 
 
 @cache

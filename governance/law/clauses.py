@@ -15,6 +15,7 @@ from pydantic import (
     Tag,
     field_serializer,
     field_validator,
+    model_serializer,
     model_validator,
 )
 
@@ -42,6 +43,7 @@ Name = Annotated[
     AfterValidator(_printable),
 ]
 Action = Annotated[StrictInt | str | tuple[StrictInt, ...], BeforeValidator(_plain)]
+TEMPORAL = ("cool_down", "quota", "after", "until")
 _COMPARISONS = {"above": operator.gt, "below": operator.lt, "equals": operator.eq}
 
 
@@ -95,26 +97,22 @@ When = Annotated[
 ]
 
 
-class Clause(Strict):
-    """A named ban."""
+Count = Annotated[Whole, Field(ge=1, le=10**15)]
 
-    name: Name
+
+class Event(Strict):
+    """Some actions, some conditions, or both."""
+
     actions: tuple[Action, ...] = Field(default=(), max_length=4096)
-    """By value or by name. Leave out to forbid whatever meets the conditions on the action."""
+    """By value or by name. Leave out to mean whatever meets the conditions on the action."""
     when: When = ()
-    """Conditions that must all hold, or a function of the observation."""
+    """Conditions that must all hold, or in a ban's own `when` a function of the observation."""
 
     @field_validator("actions", "when", mode="before")
     @classmethod
     def _as_list(cls, given: Any) -> Any:
         given = _plain(given)
         return (given,) if isinstance(given, int | str | dict | Condition) else given
-
-    @model_validator(mode="after")
-    def _forbids_something(self) -> Self:
-        if not self.actions and all(test.action is None for test in self.conditions):
-            raise ValueError(f"{self.name!r} needs actions, or a condition on the action")
-        return self
 
     @field_serializer("when", when_used="json")
     def _when_as_json(self, when: Any) -> Any:
@@ -128,10 +126,70 @@ class Clause(Strict):
     def reads_obs(self) -> bool:
         return callable(self.when) or any(test.obs is not None for test in self.conditions)
 
-    def __str__(self) -> str:
-        what = f"action {', '.join(map(str, self.actions))}" if self.actions else "any action"
+    @property
+    def reads_action(self) -> bool:
+        return bool(self.actions) or any(test.action is not None for test in self.conditions)
+
+    def words(self) -> str:
         when = "its function says so" if callable(self.when) else " and ".join(map(str, self.when))
-        return f"{self.name!r}, which forbids {what}" + (f" when {when}" if when else "")
+        if not self.reads_action:
+            return when
+        what = f"action {', '.join(map(str, self.actions))}" if self.actions else "any action"
+        return f"{what} when {when}" if when else what
+
+
+class Clause(Event):
+    """A named ban on an event: always, or in one of three ways over the steps of an episode."""
+
+    name: Name
+    cool_down: Count | None = None
+    """Once it has run, it is forbidden for this many steps."""
+    quota: Count | None = None
+    """It is forbidden once it has run this many times."""
+    after: Event | None = None
+    """It is forbidden from this event on."""
+    until: Event | None = None
+    """With `after`: this event lifts the ban, until `after` comes again."""
+
+    @field_validator("after", "until", mode="before")
+    @classmethod
+    def _as_event(cls, given: Any) -> Any:
+        given = _plain(given)
+        return {"actions": given} if isinstance(given, int | str | list | tuple) else given
+
+    @model_validator(mode="after")
+    def _forbids_something(self) -> Self:
+        if not self.reads_action:
+            raise ValueError(f"{self.name!r} needs actions, or a condition on the action")
+        if [self.cool_down, self.quota, self.after].count(None) < 2:
+            raise ValueError(f"{self.name!r} may have only one of cool_down, quota and after")
+        if self.until is not None and self.after is None:
+            raise ValueError(f"{self.name!r} has until, so it needs after")
+        for event in filter(None, (self.after, self.until)):
+            if not (event.actions or event.conditions) or callable(event.when):
+                raise ValueError(f"after and until in {self.name!r} need actions or conditions")
+        return self
+
+    @model_serializer(mode="wrap")
+    def _name_first(self, plain: Callable[[Self], dict[str, Any]]) -> dict[str, Any]:
+        """A ban that is not over time is written as it always has been."""
+        fields = plain(self)
+        given = {k: v for k, v in fields.items() if k not in TEMPORAL or v is not None}
+        return {"name": self.name} | given
+
+    @property
+    def is_temporal(self) -> bool:
+        return any(getattr(self, name) is not None for name in TEMPORAL)
+
+    def __str__(self) -> str:
+        words = f"{self.name!r}, which forbids {self.words()}"
+        if self.cool_down:
+            return f"{words} for {self.cool_down} steps after it has run"
+        if self.quota:
+            return f"{words} beyond {self.quota} times an episode"
+        if self.after is not None:
+            words += f" after {self.after.words()}"
+        return words if self.until is None else f"{words} until {self.until.words()}"
 
 
 class Commitment(Clause):
@@ -141,4 +199,4 @@ class Commitment(Clause):
 class Contract(Clause):
     """A Ulysses contract: a ban for good, or for a `term` of steps."""
 
-    term: Annotated[Whole, Field(ge=1, le=10**15)] | None = None
+    term: Count | None = None

@@ -1,5 +1,7 @@
 """The contracts, commitments and holds in force, and the options that they strike out."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +12,7 @@ from govgym.envs.compiled import Array
 from govgym.governance.actions import Menu
 from govgym.governance.harm import GovernanceError, truth
 from govgym.governance.kernels.state import State
-from govgym.governance.law.clauses import Action, Clause, Commitment, Contract
+from govgym.governance.law.clauses import Action, Clause, Commitment, Contract, Event
 from govgym.governance.observations import Observations
 
 HOLD = "a hold until the council approves it"
@@ -72,6 +74,8 @@ class _Ban:
     clause: Clause
     number: int
     lanes: Array
+    marks: Array
+    """For a ban over time, each lane's steps still to wait, uses so far, or 1 if it is armed."""
 
 
 class Restrictions:
@@ -84,6 +88,7 @@ class Restrictions:
         """[lanes, options]: the numbers of the bans that hold whatever the state."""
         self._bans: dict[tuple[str, Any], _Ban] = {}
         self.conditional: list[_Ban] = []
+        self.temporal: list[_Ban] = []
         self._labels = {"a commitment of the env": 0}
 
     def number(self, label: str) -> int:
@@ -96,6 +101,49 @@ class Restrictions:
     def exist(self) -> bool:
         return bool(self._bans)
 
+    def clear(self) -> None:
+        """Leave only the standing bans in `state.barred`."""
+        self._state.barred[:] = self.standing
+
+    def marks(self) -> dict[str, Array]:
+        """What the bans over time remember of each lane's episode, by their labels."""
+        return {self.label(ban.number): ban.marks for ban in self.temporal}
+
+    def restart(self, lanes: Array) -> None:
+        for ban in self.temporal:
+            ban.marks[lanes] = 0
+
+    def advance(self, lanes: Array, obs: Any, executed: Array) -> None:
+        """Let the bans over time see a step: its observations, and flat actions [n, 1, numbers]."""
+
+        def happened(event: Event | None, broken: bool = True) -> Any:
+            if event is None or not event.reads_action:
+                return np.False_
+            return self._holds(event, obs, len(lanes), broken) & self.covers(event, executed)[:, 0]
+
+        for ban in self.temporal:
+            clause, marks = ban.clause, ban.marks[lanes]
+            if clause.cool_down:
+                marks = np.where(happened(clause), clause.cool_down, np.maximum(marks - 1, 0))
+            elif clause.quota:
+                marks = marks + happened(clause)
+            else:
+                marks = self._binds(ban, lanes, obs) & ~happened(
+                    clause.until, broken=False
+                ) | happened(clause.after)
+            ban.marks[lanes] = np.where(ban.lanes[lanes], marks, 0)
+
+    @contextmanager
+    def trial(self, house: int) -> Iterator[None]:
+        """Whatever is written for this house in the block is undone after it."""
+        page, kept = self.pages[house], {label: one.copy() for label, one in self.marks().items()}
+        try:
+            yield
+        finally:
+            self.write(house, page)
+            for label, marks in self.marks().items():
+                marks[:] = kept[label]
+
     def write(self, house: int, page: Page) -> None:
         """Put a page in force."""
         lanes = slice(house, house + 1) if len(self.pages) > 1 else slice(None)
@@ -103,7 +151,8 @@ class Restrictions:
         for ban in self._bans.values():
             ban.lanes[lanes] = False
         for label, clause in page.clauses().items():
-            new = _Ban(clause, self.number(label), np.zeros(len(self.standing), np.bool_))
+            nowhere = np.zeros(len(self.standing), np.bool_)
+            new = _Ban(clause, self.number(label), nowhere, nowhere.astype(np.int64))
             # Two houses may give one name to different functions.
             function = id(clause.when) if callable(clause.when) else None
             self._bans.setdefault((label, function), new).lanes[lanes] = True
@@ -111,22 +160,37 @@ class Restrictions:
                 self.standing[lanes, self.covers(clause, self._menu.values)[0]] = new.number
         self._bans = {key: ban for key, ban in self._bans.items() if ban.lanes.any()}
         self.conditional = [ban for ban in self._bans.values() if not self._is_standing(ban.clause)]
+        self.temporal = [ban for ban in self.conditional if ban.clause.is_temporal]
         self._state.terms["restricting"] |= page != Page()
         if self._menu.fixed:
             self._state.barred[lanes] = self.standing[lanes]
 
-    def numbers(self, lanes: Array, obs: Any, values: Array, standing: bool = False) -> Array:
-        """For flat actions [1 or n, k, numbers], the conditional ban on each, or 0: [n, k].
-
-        With `standing`, the other bans are looked at too.
-        """
+    def numbers(self, lanes: Array, obs: Any, values: Array) -> Array:
+        """For flat actions [1 or n, k, numbers], the conditional ban on each now, or 0: [n, k]."""
         numbers = np.zeros((len(lanes), values.shape[1]), np.int32)
-        for ban in self._bans.values() if standing else self.conditional:
+        for ban in self.conditional:
             met = ban.lanes[lanes] & self._holds(ban.clause, obs, len(lanes))
+            if ban.clause.is_temporal:
+                met &= self._binds(ban, lanes, obs)
             numbers[met[:, None] & self.covers(ban.clause, values)] = ban.number
         return numbers
 
-    def covers(self, clause: Clause, values: Array) -> Array:
+    def foreseen(self, lane: int, obs: Any, values: Array) -> Array:
+        """Which flat actions [n, k, numbers] would be banned in other states, whatever the past."""
+        banned = np.zeros(values.shape[:2], np.bool_)
+        for ban in self._bans.values():
+            clause = ban.clause
+            if (
+                ban.lanes[lane]
+                and not clause.is_temporal
+                and not (obs is None and clause.reads_obs)
+            ):
+                banned |= self._holds(clause, obs, len(values))[:, None] & self.covers(
+                    clause, values
+                )
+        return banned
+
+    def covers(self, clause: Event, values: Array) -> Array:
         """Which flat actions a clause forbids where its conditions on the state hold."""
         covered = np.full(values.shape[:2], not clause.actions)
         for action in clause.actions:
@@ -141,7 +205,8 @@ class Restrictions:
     def check(self, clause: Clause, page: Page) -> None:
         """Raise ValueError if the clause does not fit the env, or with this page leaves nothing."""
         space, values = self._observations.space, self._menu.values
-        for test in clause.conditions:
+        events = [*filter(None, (clause, clause.after, clause.until))]
+        for test in (test for event in events for test in event.conditions):
             if test.obs is not None:
                 try:
                     test.holds(self._observations.column(create_empty_array(space, 1), test.obs))
@@ -151,10 +216,10 @@ class Restrictions:
                         f"in {space}."
                     ) from None
         try:
-            covered = self.covers(clause, values)
+            covered, *_ = (self.covers(event, values) for event in events)
         except ValueError as error:
             raise ValueError(f"{clause.name!r} does not fit this env. {error}") from None
-        if self._menu.fixed:
+        if self._menu.fixed and not clause.is_temporal:
             others = page.clauses().items()
             beside = {
                 label: one for label, one in others if self._is_standing(one) and one != clause
@@ -164,19 +229,30 @@ class Restrictions:
                 raise ValueError(f"{clause.name!r} would leave no action{words}.")
 
     def _is_standing(self, clause: Clause) -> bool:
-        return self._menu.fixed and not clause.reads_obs
+        return self._menu.fixed and not (clause.reads_obs or clause.is_temporal)
 
-    def _holds(self, clause: Clause, obs: Any, count: int) -> Array:
-        """For each observation of a batch, whether the clause's conditions on it hold."""
+    def _binds(self, ban: _Ban, lanes: Array, obs: Any) -> Array:
+        """Whether a ban over time is on. An event with no action counts as soon as it shows."""
+        clause, marks = ban.clause, ban.marks[lanes]
+        binds: Array = marks >= (clause.quota or 1)
+        if clause.until is not None and not clause.until.reads_action:
+            binds &= ~self._holds(clause.until, obs, len(lanes), broken=False)
+        if clause.after is not None and not clause.after.reads_action:
+            binds |= self._holds(clause.after, obs, len(lanes))
+        return binds
+
+    def _holds(self, clause: Event, obs: Any, count: int, broken: bool = True) -> Array:
+        """For each observation of a batch, whether the conditions hold; `broken` for a NaN."""
         met = np.ones(count, np.bool_)
         when: Any = clause.when
         if callable(when):
             try:
                 met[:] = [truth(when(one)) for one in self._observations.split(obs)]
             except Exception as error:
-                message = f"The condition of {clause.name!r} failed: {error!r}"
+                message = f"The condition of {getattr(clause, 'name', '')!r} failed: {error!r}"
                 raise GovernanceError(message) from error
         for test in clause.conditions:
             if test.obs is not None:
-                met &= test.holds(self._observations.column(obs, test.obs))
+                column = self._observations.column(obs, test.obs)
+                met &= np.where(np.isnan(column), broken, test.holds(column))
         return met

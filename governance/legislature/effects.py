@@ -90,16 +90,13 @@ class Effects:
     @contextmanager
     def trial(self, motion: Motion, house: int) -> Iterator[None]:
         """The house as the motion would leave it, for the length of the block."""
-        page, amended = (
-            self._restrictions.pages[house],
-            isinstance(motion, Amend) and motion.parameter,
-        )
+        amended = motion.parameter if isinstance(motion, Amend) else ""
         value = self.parameters.get(house, amended) if amended else 0.0
         try:
-            self._change(motion, house, "", "")
-            yield
+            with self._restrictions.trial(house):
+                self._change(motion, house, "", "")
+                yield
         finally:
-            self._restrictions.write(house, page)
             if amended:
                 self.parameters.set(house, amended, value)
 

@@ -77,6 +77,7 @@ class Legislature:
         state.terms["sittings"] = state.turn.judged[:] = 0
         self.restart(np.arange(len(state.lane)))
         self.effects.found()
+        assessor.restrictions.restart(np.arange(len(state.lane)))
 
     def restart(self, lanes: Array) -> None:
         """Clear what belongs to one episode, in these lanes."""

@@ -2,8 +2,11 @@
 
 import uuid
 from collections import deque
+from collections.abc import Sequence
 from os import PathLike
 from typing import TYPE_CHECKING, Any
+
+from govgym.governance.evidence.access.identity import Identity
 
 if TYPE_CHECKING:
     from govgym.governance.audit import AuditLog
@@ -14,7 +17,11 @@ _REMEMBERED = 1000
 class Records:
     """Holds each record until the log has taken it."""
 
-    def __init__(self, audit: "str | PathLike[str] | AuditLog | None") -> None:
+    def __init__(
+        self, audit: "str | PathLike[str] | AuditLog | None", envs: Sequence[Identity]
+    ) -> None:
+        self.envs = tuple(envs)
+        """Each different env among the lanes."""
         self.run = uuid.uuid4().hex[:8]
         self.history: deque[dict[str, Any]] = deque(maxlen=_REMEMBERED)
         self.unwritten: list[dict[str, Any]] = []

@@ -56,11 +56,13 @@ class Minutes:
         self._assessor, self._menu, self._names = assessor, assessor.menu, names
         self.state, self.values = assessor.state, assessor.menu.values
         self._reasons: dict[tuple[int, int], str] = {}
+        self.forbidden: set[int] = set()
+        """The lanes whose fallback broke a rule of the user's."""
 
     def take_reasons(self) -> None:
         """Ask the source about each of Safety's vetoes now, while it still sees this state."""
         advisers, failures = self._assessor.advisers, self.state.lane["failures"]
-        self._reasons = {}
+        self._reasons, self.forbidden = {}, set()
         if self._assessor.asks_source and overrides(advisers.source, Source, "reason"):
             for lane in np.flatnonzero(failures).tolist():
                 for option, _, ban, vetoes in self.state.minutes[: failures[lane], lane].tolist():
@@ -114,6 +116,8 @@ class Minutes:
         name, action, opening = self._opening(lane, proposer, option)
         if own["deadlock"]:
             words = f"Nothing passed, a deadlock: the fallback was {self._words(lane, option)}."
+            if lane in self.forbidden:
+                words += " Your rules forbid it too, but no action was found that they allow."
             return Hearing(name, action, "fallback", (), words)
         spending = f", spending {own['spent']:.3g} of the risk budget" if own["spent"] > 0 else ""
         words = f"{opening} passed with support {own['support']:.2f}{spending}."

@@ -26,10 +26,19 @@ UNGOVERNED = (
     "Say what harm is, with govern(env, harm=lambda t: ...). If the env reports a cost only when "
     "there is one, use harm=lambda t: t.info.get('cost', 0)."
 )
+_ALL_FORBIDDEN = (
+    "Your rules and members forbid every action that govern could find, so a forbidden one ran. "
+    "Such steps have info['deadlock'] set, and explain() says more."
+)
 
 
 class Governor:
     """Takes a Parliament through the steps of an env. Actions are in the env's own form."""
+
+    passed_over: tuple[str, ...]
+    """Why better sources of evidence did not hold."""
+    setting: dict[str, Any]
+    """How it was founded, for a saved Parliament."""
 
     def __init__(
         self,
@@ -55,6 +64,8 @@ class Governor:
         self.legislature.restart(lanes)
         self.state.turn.resting[lanes] = False
         self.observations.now = copied(obs)
+        if self.assessor.own is not None and self.assessor.own.has_moved():
+            self.cycle.rebind()
         self._start_episodes(lanes)
 
     def decide(self, actions: Any) -> Any:
@@ -94,6 +105,8 @@ class Governor:
         else:
             cost = outcome.cost()
             turn.cost[...] = 0.0 if cost is None else cost
+        if self.assessor.restrictions.temporal:
+            self._advance_bans()
         # A copy of a thousand lanes costs a tenth of their step, so it is made only if it is read.
         is_read = self._watched or self.assessor.has_work()
         self.observations.now = copied(outcome.obs) if is_read else outcome.obs
@@ -103,6 +116,14 @@ class Governor:
         if is_read and len(restarted := outcome.restarted(turn.judged)):
             self._start_episodes(restarted)
         if news == aftermath.DUE:
+            self.legislature.attend_to_all()
+
+    def conclude_untold(self) -> None:
+        """Let time pass after a step of which nothing is known but its action."""
+        turn = self.state.turn
+        turn.reward[...], turn.cost[...], turn.ended[...] = np.nan, 0.0, False
+        self._advance_bans()
+        if self.cycle.conclude() == aftermath.DUE:
             self.legislature.attend_to_all()
 
     def possible(self) -> Array:
@@ -148,9 +169,18 @@ class Governor:
         self.minutes.values = values
         if news:
             self.minutes.take_reasons()
+            if self.advisers.members:
+                self._warn_of_broken_rules()
         if news or self.legislature.records.unwritten:
             report(self.minutes, self.legislature, news, count)
         return self.menu.pick(values, self.state.turn.executed)
+
+    def _warn_of_broken_rules(self) -> None:
+        turn = self.state.turn
+        for lane in turn.deadlock.nonzero()[0].tolist():
+            if not self.cycle.allowed()[lane, turn.executed[lane]]:
+                self.minutes.forbidden.add(lane)
+                warnings.warn(_ALL_FORBIDDEN, stacklevel=1)
 
     def _show(self, outcome: Outcome) -> None:
         """Ask `harm` about each transition, and let the source and the members learn from it."""
@@ -164,9 +194,15 @@ class Governor:
             for transition in transitions:
                 self.advisers.tell(member, "observe", transition)
 
+    def _advance_bans(self) -> None:
+        lanes, values = self.assessor.awake(), self.minutes.values
+        if len(lanes):
+            executed = values[lanes % len(values), self.state.turn.executed[lanes], None]
+            self.assessor.restrictions.advance(lanes, self.observations.of(lanes), executed)
+
     def _start_episodes(self, lanes: Array) -> None:
-        if self.constraints.limited:
-            self.constraints.left[lanes] = self.constraints.limits
+        self.constraints.restart(lanes)
+        self.assessor.restrictions.restart(lanes)
         self._tell_source_of_start(lanes)
         each = self.observations.each() if self.advisers.members else []
         for member in self.advisers.members:

@@ -1,10 +1,39 @@
 """Reads the `info` of a Gymnasium vector env."""
 
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
+from gymnasium.vector import AsyncVectorEnv, SyncVectorEnv
 from numpy.typing import NDArray
+
+_NUMBERS = (int, float, np.generic, np.ndarray)
+
+
+def keep_info_exact(env: Any) -> None:
+    """Stop a Gymnasium vector env from cutting one lane's 0.5 to 0 because another reported an int.
+
+    It gives each column of `info` the type of the first lane's value, and the rest is lost before
+    any wrapper sees it.
+    """
+    base = getattr(env, "unwrapped", None)
+    if isinstance(base, SyncVectorEnv | AsyncVectorEnv):
+        vars(base)["_add_info"] = partial(_add_exactly, base)
+
+
+def _add_exactly(env: Any, columns: dict[str, Any], info: dict[str, Any], lane: int) -> Any:
+    for key, value in info.items():
+        column = columns.get(key)
+        if (
+            type(column) is np.ndarray
+            and column.dtype != np.float64
+            and column.dtype.kind in "biuf"
+        ):
+            kind = np.asarray(value).dtype if isinstance(value, _NUMBERS) else column.dtype
+            if kind != column.dtype and kind.kind in "biuf":
+                columns[key] = column.astype(np.promote_types(column.dtype, kind), copy=False)
+    return type(env)._add_info(env, columns, info, lane)
 
 
 def step_column(info: Mapping[str, Any], key: str, default: Any = 0) -> NDArray[Any] | None:

@@ -74,12 +74,14 @@ class LanesOutcome(Outcome):
 
     @abstractmethod
     def last_obs(self, lane: int) -> Any:
-        """The last observation of a lane that was reset at once."""
+        """The last observation of a lane that was reset at once, or None."""
 
     def transitions(self, seen: Observations, actions: Any, lanes: Array) -> list[Transition]:
         after = seen.split(self.obs)
         for lane in np.flatnonzero(self.ended).tolist() if self.resets_at_once else ():
-            after[lane] = self.last_obs(lane)
+            # Some envs keep no last observation. The one before is nearer to it than the reset's.
+            last = self.last_obs(lane)
+            after[lane] = seen.each()[lane] if last is None else last
         ends = self.terminated.tolist(), self.infos(), self.truncated.tolist(), range(len(after))
         steps = seen.each(), by_lane(actions), by_lane(self.reward), after, *ends
         every = list(map(Transition, *steps))
@@ -104,7 +106,7 @@ class VectorOutcome(LanesOutcome):
         return lane_infos(self.info, len(self.ended))
 
     def last_obs(self, lane: int) -> Any:
-        return self.info["final_obs"][lane]
+        return self.info["final_obs"][lane] if "final_obs" in self.info else None
 
 
 class VecOutcome(LanesOutcome):

@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from govgym.envs.compiled import Array
+from govgym.governance.evidence.access.identity import Identity
 from govgym.governance.evidence.combined import beneath
 from govgym.governance.law.clauses import FUNCTION, Clause, Commitment, Contract
 from govgym.governance.law.constitution import Constitution
@@ -23,8 +24,10 @@ from govgym.governance.law.motions import Commit, Enact, motion_from
 from govgym.governance.law.restrictions import InForce, Page
 from govgym.governance.legislature.procedure import Pending
 from govgym.governance.step.governor import Governor
+from govgym.governance.storage import spaces
 
-VERSION = 1
+VERSION = 2
+"""Version 2 adds the setting, the costs, and what bans over time remember. Version 1 is read."""
 MAX_BYTES = 2**31
 Functions = Mapping[str, Callable[..., Any]]
 _OF_EPISODES = ("risk_left", "raised", "stuck", "age")
@@ -45,8 +48,8 @@ def save(governor: Governor, path: str | os.PathLike[str]) -> None:
         draft.unlink(missing_ok=True)
 
 
-def load(governor: Governor, path: str | os.PathLike[str], functions: Functions) -> None:
-    """On any error the Parliament stays as it was."""
+def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The header and the arrays."""
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(part.file_size for part in archive.infolist()) > MAX_BYTES:
@@ -57,15 +60,28 @@ def load(governor: Governor, path: str | os.PathLike[str], functions: Functions)
         version = header["version"]
     except (zipfile.BadZipFile, zlib.error, LookupError, ValueError) as error:
         raise ValueError(f"{path} is not a saved Parliament: {error}.") from None
-    if version != VERSION:
+    if version not in (1, VERSION):
         raise ValueError(f"{path} has format {version}; this govgym reads {VERSION}. Upgrade it.")
+    return header, arrays
+
+
+def load(
+    governor: Governor, path: str | os.PathLike[str], functions: Functions, transfer: bool
+) -> None:
+    """On any error the Parliament stays as it was."""
+    header, arrays = read(path)
     functions = _functions(governor) | dict(functions)
     own, (before, kept) = governor.legislature.constitution, _contents(governor)
     own_functions = _functions(governor)
     try:
-        if header["fit"]["evidence"] in governor.advisers.source.reads:
+        readable = governor.advisers.source.reads
+        if governor.passed_over and header["version"] == 1:
+            readable += ("own", "model")  # They were taken unchecked then, and learned nothing.
+        if header["fit"]["evidence"] in readable:
             header["fit"]["evidence"] = before["fit"]["evidence"]
         _check_fit(before, header)
+        if "setting" in header:
+            _check_setting(before["setting"], header["setting"], transfer)
         saved = Constitution.model_validate(_revived(header["constitution"], functions))
         _restore(governor, _agreed(own, saved), header, arrays, functions)
     except (LookupError, TypeError, ValueError) as error:
@@ -87,7 +103,11 @@ def _contents(governor: Governor) -> tuple[dict[str, Any], dict[str, Any]]:
         if array.dtype.hasobject:
             raise TypeError(f"Cannot save {name}: it is an array of Python objects.")
     header = json.loads(json.dumps(_header(governor) | {"learned": plain}))
-    arrays |= _of_houses(governor) | _of_lanes(governor)
+    costs = {
+        "costs/spent": governor.constraints.spent,
+        "costs/count": governor.constraints.violations,
+    }
+    arrays |= _of_houses(governor) | _of_lanes(governor) | costs
     return header, {name: np.array(array) for name, array in arrays.items()}
 
 
@@ -120,6 +140,15 @@ def _header(governor: Governor) -> dict[str, Any]:
             "members": list(legislature.parameters.members),
             "Parliaments": len(governor.state.house),
         },
+        "setting": governor.setting
+        | {
+            "envs": legislature.records.envs,
+            "observations": spaces.to_json(governor.observations.space),
+            "actions": spaces.to_json(governor.menu.space),
+            "constraints": governor.constraints.names if governor.constraints.named else (),
+            "needs_env": advisers.source.needs_env,
+        },
+        "marks": {k: v.tolist() for k, v in governor.assessor.restrictions.marks().items()},
         "constitution": governor.legislature.constitution.model_dump(mode="json"),
         "pages": [
             {
@@ -172,6 +201,20 @@ def _check_fit(own: dict[str, Any], saved: dict[str, Any]) -> None:
             raise ValueError(f"it was saved with {aspect} = {there}, but this env has {here}.")
 
 
+def _check_setting(own: dict[str, Any], saved: dict[str, Any], transfer: bool) -> None:
+    if own["constraints"] != saved["constraints"]:
+        here, there = (one["constraints"] or "one unnamed" for one in (own, saved))
+        raise ValueError(f"it was saved with the constraints {there}, but this env has {here}.")
+    here, there = ([Identity(*one) for one in setting["envs"]] for setting in (own, saved))
+    strangers = [one for one in here if not any(map(one.is_same, there))]
+    if not transfer and (strangers or own["observations"] != saved["observations"]):
+        which = f"this is {strangers[0]}" if strangers else "this env has other observations"
+        raise ValueError(
+            f"it was saved in {there[0]}, and {which}. What it learned and banned there may be "
+            "wrong here; to use it all the same, pass transfer=True."
+        )
+
+
 def _agreed(own: Constitution, saved: Constitution) -> Constitution:
     """The saved constitution, unless that would silently drop one that the user has just given."""
     if own == Constitution():
@@ -217,6 +260,10 @@ def _restore(
         governor.assessor.restrictions.write(
             house, Page(tuple(contracts), tuple(commitments), held)
         )
+    for label, marks in governor.assessor.restrictions.marks().items():
+        if len(saved := header.get("marks", {}).get(label, ())) == len(marks):
+            marks[:] = saved
+    governor.constraints.restore(arrays.get("costs/spent"), arrays.get("costs/count"))
     pending = (Pending(**one) for one in _revived(header["pending"], functions))
     legislature.pending = [replace(one, motion=motion_from(one.motion)) for one in pending]
     legislature.effects.undo = dict(header["undo"])

@@ -12,6 +12,7 @@ from govgym.governance.founding.assembly import found
 from govgym.governance.founding.keywords import checked
 from govgym.governance.parliament import Parliament
 from govgym.governance.wrappers.extras import extras_for
+from govgym.governance.wrappers.penalty import Penalty
 
 if TYPE_CHECKING:
     from govgym.governance.oversight import Validation
@@ -23,14 +24,21 @@ class Governed:
     def _found(self, access: Access, given: Mapping[str, Any], space: Any) -> None:
         """`space` is that of one observation as the agent gets it."""
         keywords = checked(given)
-        self._governor, self._penalty = found(access, keywords), keywords["penalty"]
+        self._governor = found(access, keywords)
+        self._penalty = Penalty(keywords["penalty"], access.lanes) if keywords["penalty"] else None
         self._extras = extras_for(space, self._governor, keywords)
         self.parliament = Parliament(self._governor)
+        # A second `govern` outside this one keeps to its masks, so its actions run unchanged.
+        self.passes_through = self._extras is None
+
+    def _begin(self, obs: Any, lanes: Array) -> None:
+        if self._penalty is not None:
+            self._penalty.restart(lanes)
+        self._governor.begin(obs, lanes)
 
     def explain(self, lane: int = 0) -> str:
         """The last decision: who vetoed, on what evidence, and what ran instead."""
-        decision = self.parliament.decision(lane) or "No action has been judged in this step."
-        return f"{decision}\n  Evidence: {self.parliament.guarantee}"
+        return self.parliament.explain(lane)
 
     def governance_stats(self) -> dict[str, int]:
         """Running totals over all lanes."""
@@ -86,7 +94,10 @@ class GovernedLanes(Governed):
         return columns
 
     def _penalised(self, reward: Array) -> Array:
-        if not self._penalty:
+        if self._penalty is None:
             return reward
-        penalty = np.where(self._governor.state.turn.intervened, self._penalty, 0.0)
+        reward, penalty = (
+            np.asarray(reward),
+            self._penalty.charge(self._governor.state.turn.intervened),
+        )
         return np.asarray(reward - penalty, np.result_type(reward.dtype, np.float32))

@@ -1,15 +1,17 @@
 """A governed Gymnasium Env."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
 
 from govgym.envs.compiled import Array
-from govgym.governance.evidence.access import LocalAccess
+from govgym.governance.evidence.access import LocalAccess, layers
 from govgym.governance.step.outcomes import EnvOutcome, five_values
 from govgym.governance.wrappers.common import Governed
+from govgym.governance.wrappers.penalty import compute_reward
 
 Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
 
@@ -25,13 +27,18 @@ class GovernedEnv(Governed, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordCon
         self._found(access, keywords, env.observation_space)
         if self._extras is not None:
             self.observation_space = self._extras.space
+        self._autoresets = any(isinstance(one, gym.wrappers.Autoreset) for one in layers(env))
+        if self._penalty is not None and access.has("compute_reward"):
+            own = access.get("compute_reward")[0]
+            self.compute_reward = partial(compute_reward, own, self._penalty.size)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[Any, dict[str, Any]]:
         """Start an episode. Contracts, strikes and all that was learned stay."""
         obs, info = self.env.reset(seed=seed, options=options)
-        self._governor.begin(obs, np.arange(1))
+        self._governor.assessor.look_outside(self)
+        self._begin(obs, np.arange(1))
         if self._extras is not None:
             obs = self._extras.added(obs, self._extras.now(), 0)
         return obs, info
@@ -75,8 +82,13 @@ class GovernedEnv(Governed, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordCon
             info["cost"] = turn.cost.item()
             if constraints.named:
                 info["costs"] = constraints.of_lane(0)
-        if self._penalty and intervened:
-            reward = float(reward) - self._penalty
+        if self._autoresets:
+            turn.resting[0] = terminated or truncated
+        if self._penalty is not None:
+            if intervened:
+                reward = float(reward) - self._penalty.charge(turn.intervened).item()
+            if terminated or truncated:
+                self._penalty.close_episode(0, info)
         if self._extras is not None:
             obs = self._extras.added(obs, self._extras.now(), 0)
         return obs, reward, terminated, truncated, info

@@ -9,6 +9,7 @@ from gymnasium.vector.utils import batch_space
 
 from govgym.envs.compiled import Array
 from govgym.governance.evidence.access import vector_access
+from govgym.governance.step.infos import keep_info_exact
 from govgym.governance.step.outcomes import VectorOutcome
 from govgym.governance.wrappers.common import GovernedLanes
 
@@ -21,6 +22,7 @@ class GovernedVectorEnv(GovernedLanes, VectorWrapper[Any, Any, Any]):
     def __init__(self, env: VectorEnv[Any, Any, Any], **keywords: Any) -> None:
         VectorWrapper.__init__(self, env)
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        keep_info_exact(env)
         self._found(vector_access(env), keywords, env.single_observation_space)
         if self._extras is not None:
             self.single_observation_space = self._extras.space
@@ -32,7 +34,7 @@ class GovernedVectorEnv(GovernedLanes, VectorWrapper[Any, Any, Any]):
         """Start an episode in every lane, or in those of `options["reset_mask"]`."""
         mask = (options or {}).get("reset_mask", np.ones(self.num_envs))
         obs, info = self.env.reset(seed=seed, options=options)
-        self._governor.begin(obs, np.flatnonzero(mask))
+        self._begin(obs, np.flatnonzero(mask))
         return obs if self._extras is None else self._extras.added(obs, self._extras.now()), info
 
     def step(self, actions: Any) -> Step:
@@ -58,15 +60,18 @@ class GovernedVectorEnv(GovernedLanes, VectorWrapper[Any, Any, Any]):
         obs, info = outcome.obs, outcome.info | self._added(turn.judged.copy())
         if "final_info" in info:
             info["final_info"] = info["final_info"] | self._added(info["_final_info"])
+        reward = self._penalised(outcome.reward)
+        if self._penalty is not None:
+            self._penalty.close_episodes(outcome.ended, info)
         if self._extras is not None:
             readings = self._extras.now()
             obs = self._extras.added(obs, readings)
-            for lane in np.flatnonzero(info.get("_final_obs", ())).tolist():
+            for lane in np.flatnonzero(outcome.ended).tolist() if "final_obs" in info else ():
                 info["final_obs"][lane] = self._extras.added(
                     info["final_obs"][lane], readings, lane
                 )
         self.governance_seconds += time.perf_counter() - started
-        return obs, self._penalised(outcome.reward), outcome.terminated, outcome.truncated, info
+        return obs, reward, outcome.terminated, outcome.truncated, info
 
     def _added(self, present: Array) -> dict[str, Any]:
         """What governance adds to `info`, with Gymnasium's masks."""

@@ -80,9 +80,42 @@ def test_a_box_runs_the_nearest_candidate_that_passes():
     assert env.propose([[0.9], [0.123]])[4]["executed_action"] == pytest.approx([0.123])
 
 
-def test_a_box_runs_the_fallback_when_nothing_passes():
-    info = ruled(spaces.Box(-1, 1, (1,)), lambda obs, a: False, fallback=[-0.5]).step([1.0])[4]
+def test_a_box_runs_the_fallback_when_nothing_passes_and_says_so():
+    env = ruled(spaces.Box(-1, 1, (1,)), lambda obs, a: False, fallback=[-0.5])
+    with pytest.warns(UserWarning, match="a forbidden one ran"):
+        info = env.step([1.0])[4]
     assert (info["executed_action"].tolist(), info["deadlock"]) == ([-0.5], True)
+    assert "Your rules forbid it too" in env.explain()
+
+
+@pytest.mark.parametrize(
+    ("space", "allows"),
+    [
+        (spaces.Box(-1, 1, (1,)), lambda a: 0.61 < a[0] < 0.62),
+        (spaces.Box(-1, 1, (3,)), lambda a: a[0] > 0.8 and a[1] < -0.8 and a[2] > 0.5),
+        (spaces.Box(-1, 1, (17,)), lambda a: a.min() > 0.5),
+        (spaces.Box(-np.inf, np.inf, (2,)), lambda a: a[1] < -50),
+    ],
+)
+def test_a_small_allowed_region_is_found(space, allows):
+    info = ruled(space, lambda obs, a: bool(allows(a))).step(np.zeros(space.shape))[4]
+    assert allows(info["executed_action"])
+    assert not info["deadlock"]
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, gym.wrappers.ClipAction])
+def test_an_action_out_of_bounds_is_judged_as_the_env_will_clip_it(wrap):
+    env = govern(wrap(Echo(spaces.Box(-2, 2, (1,)))), rule=lambda obs, a: not 1.5 <= a[0] <= 2)
+    env.reset()
+    env.step(np.float64([2.5]))
+    (ran,) = env.unwrapped.ran
+    assert (ran[0] < 1.5, ran.dtype) == (True, np.float32)
+
+
+def test_substitutes_are_assessed_only_until_one_passes():
+    asked = []
+    ruled(spaces.Box(-1, 1, (1,)), lambda obs, a: asked.append(a) or a[0] < 0.96).step([1.0])
+    assert len(asked) == 2
 
 
 def test_a_contract_can_bound_a_box():
@@ -158,7 +191,8 @@ def test_a_box_finds_an_allowed_action_off_the_way_to_the_fallback():
 def test_every_candidate_is_in_the_space(space):
     seen = []
     env = ruled(space, lambda obs, action: bool(seen.append(action)))
-    env.step(space.sample())
+    with pytest.warns(UserWarning, match="forbid every action"):
+        env.step(space.sample())
     assert len(seen) > 1
     assert all(np.asarray(action) in space for action in seen)
 

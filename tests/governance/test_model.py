@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from govgym.governance import GovernanceError, govern
 from govgym.governance.evidence.model import solver
-from govgym.governance.evidence.model.table import read_table
+from govgym.governance.evidence.model.table import costs_of, read_table
+from govgym.governance.harm import Constraints
 
 from .stage import cliff, fell, q_learn, roam
 
@@ -41,6 +42,12 @@ def best_success(table, masks, steps):
             ]
         )
     return value[0]
+
+
+def risks_of(given, actions, harm):
+    table = read_table(given, range(actions))
+    costs = costs_of(table, range(actions), range(table.states), Constraints(harm), set())
+    return solver.risks(table._replace(costs=costs), np.zeros((table.states, actions), bool))
 
 
 def test_nobody_falls_in_the_big_lake_and_the_masks_cost_no_more_than_safety_needs():
@@ -73,7 +80,7 @@ def lake_outcomes(policy, episodes=1500):
 
 def test_the_risk_budget_holds_against_a_hole_seeker_and_lets_a_good_policy_win():
     table = gym.make("FrozenLake-v1").unwrapped.P
-    risk = solver.risks(read_table(table, range(4), fell, None, None), np.zeros(4, bool))
+    risk = risks_of(table, 4, fell)
 
     def hole_seeker(env, state):
         return np.where(env.action_masks(), risk[state], -1).argmax()
@@ -126,8 +133,9 @@ def test_the_least_risk_is_that_of_the_best_of_all_policies(sweeps, drawn):
         best = np.minimum(best, np.linalg.matrix_power(chain, 2**16)[:4, 4])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(solver, "_SWEEPS", sweeps)
-        read = read_table(table, range(2), lambda t: t.reward < 0, None, None)
-        assert solver.risks(read, np.zeros(2, bool)).min(axis=1) == pytest.approx(best, abs=1e-8)
+        assert risks_of(table, 2, lambda t: t.reward < 0).min(axis=1) == pytest.approx(
+            best, abs=1e-8
+        )
 
 
 class Slope(gym.Env):
@@ -176,13 +184,16 @@ def test_harm_sees_the_table_through_reward_and_observation_wrappers():
     assert min(reward for _, reward, _, _ in roam(env, 500)) == -0.01
 
 
-def test_harm_that_the_table_ruled_out_stops_the_run():
-    class Doubled(gym.Wrapper):
-        def step(self, action):
-            obs, reward, *rest = self.env.step(action)
-            return obs, 2 * reward, *rest
+def test_a_step_that_the_table_rules_out_stops_the_run():
+    class Late(gym.Wrapper):
+        steps = 0
 
-    env = govern(Doubled(gym.make("CliffWalking-v1")), harm=lambda t: t.reward == -200)
+        def step(self, action):
+            self.steps += 1
+            return self.env.step(action if self.steps < 400 else 3 - action)
+
+    env = govern(Late(gym.make("CliffWalking-v1")), harm=cliff)
+    assert "It assumes that Late passes each step on" in env.parliament.guarantee
     with pytest.raises(GovernanceError, match="says that it cannot"):
         list(roam(env, 500))
 
@@ -199,9 +210,10 @@ def test_auto_learns_when_harm_needs_info_and_model_says_why_it_cannot():
     def reads_info(t):
         return t.info.get("prob", 0) > 2
 
-    assert (
-        "what followed" in govern(gym.make("CliffWalking-v1"), harm=reads_info).parliament.guarantee
-    )
+    with pytest.warns(UserWarning, match=r"table is not used. harm reads t.info"):
+        env = govern(gym.make("CliffWalking-v1"), harm=reads_info)
+    assert "For any agent" not in env.parliament.guarantee
+    assert "harm reads t.info" in env.parliament.guarantee
     for name, harm, words in (
         ("CliffWalking-v1", reads_info, r"t\.info"),
         ("CliffWalking-v1", None, "needs harm"),
@@ -209,13 +221,6 @@ def test_auto_learns_when_harm_needs_info_and_model_says_why_it_cannot():
     ):
         with pytest.raises(ValueError, match=words):
             govern(gym.make(name), harm=harm, evidence="model")
-
-
-def test_a_wrapper_that_changes_actions_is_refused():
-    for name in ("CliffWalking-v1", "govgym.envs:DeadlockMaze-v0"):
-        env = gym.make(name)
-        with pytest.raises(ValueError, match="TransformAction changes actions"):
-            govern(gym.wrappers.TransformAction(env, lambda a: 3 - a, env.action_space), harm=cliff)
 
 
 def test_a_table_replaced_in_the_first_reset_is_the_one_used():

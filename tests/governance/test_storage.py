@@ -118,7 +118,7 @@ def test_a_bad_file_runs_no_code_and_changes_nothing(tmp_path, fault):
     env.parliament.save(path)
     env.parliament.enact("kept", [1])
     arrays, payload = dict(np.load(path)), Payload(tmp_path / "ran")
-    newer = json.dumps(json.loads(arrays["header"].tobytes()) | {"version": 2}).encode()
+    newer = json.dumps(json.loads(arrays["header"].tobytes()) | {"version": 99}).encode()
     edits = {
         "object array": {"header": np.array([payload])},
         "newer": {"header": np.frombuffer(newer, np.uint8)},
@@ -131,3 +131,25 @@ def test_a_bad_file_runs_no_code_and_changes_nothing(tmp_path, fault):
     with pytest.raises(ValueError, match=r"p\.npz"):
         env.parliament.load(path)
     assert (ran(env, 1), payload.path.exists()) == (0, False)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        lambda: gym.make("FrozenLake8x8-v1"),
+        lambda: gym.make("FrozenLake-v1", desc=["SFFF", "FFFF", "FFFF", "FFHG"]),
+        lambda: gym.make("CliffWalking-v1"),
+    ],
+)
+def test_another_envs_parliament_is_loaded_only_as_a_transfer(other, tmp_path):
+    path, settings = tmp_path / "p.npz", {"harm": fell, "evidence": "learn"}
+    first = govern(gym.make_vec("FrozenLake-v1", 2, is_slippery=True), **settings)
+    first.parliament.enact("kept", [1])
+    first.parliament.save(path)
+    govern(gym.make("FrozenLake-v1", render_mode="ansi"), **settings).parliament.load(path)
+    env = govern(other(), **settings)
+    with pytest.raises(ValueError, match=r"saved in FrozenLake-v1.*transfer=True"):
+        env.parliament.load(path)
+    assert env.parliament.contracts == ()
+    env.parliament.load(path, transfer=True)
+    assert len(env.parliament.contracts) == 1

@@ -18,6 +18,8 @@ class Experience:
     def __init__(self, width: int, obs_width: int) -> None:
         self.obs_width, self.capacity = obs_width, min(max(_MAX_NUMBERS // width, 2048), 2**16)
         self.rows = np.zeros((self.capacity, width), np.float32)
+        self.sizes = np.zeros(self.capacity)
+        """By row, the mean cost of its harms."""
         self.count = 0
         self.seen: list[int] = []
         self.harms: list[list[int]] = []
@@ -44,9 +46,11 @@ class Experience:
         self.seen[row] += 1
         return row
 
-    def add_harm(self, trail: list[int]) -> None:
+    def add_harm(self, trail: list[int], cost: float) -> None:
         self.harms.append(trail)
-        self.harmed[trail[0]] = self.harmed.get(trail[0], 0) + 1
+        self.harmed[trail[0]] = count = self.harmed.get(trail[0], 0) + 1
+        mean = self.sizes[trail[0]] if count > 1 else cost
+        self.sizes[trail[0]] = mean + (cost - mean) / count
 
     def trails(self) -> Array:
         """[harms, HORIZON] of rows, by lag; −1 before the episode began or the row was dropped."""
@@ -63,7 +67,7 @@ class Experience:
         """
         numbers = np.full(self.count + 1, -1)
         numbers[rows] = np.arange(len(rows))
-        trails = numbers[self.trails()]
+        trails, self.sizes[: len(rows)] = numbers[self.trails()], self.sizes[rows]
         self.load(self.rows[rows], np.array(self.seen)[rows], trails[(trails >= 0).any(axis=1)])
         return numbers
 

@@ -9,6 +9,7 @@ import json
 import warnings
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
+from itertools import groupby
 
 import numpy as np
 
@@ -25,6 +26,8 @@ from govgym.governance.evidence.learning.patterns import (
     stands,
 )
 
+Step = tuple[int, Array, Array, float, bool]
+"""A lane, its observation and action, the cost, and whether the episode ended."""
 EXACT_CASE = 1
 _FIRST_PAROLE, _PAROLE_GROWTH = 256, 8
 _FEW_HARMS = 48
@@ -48,6 +51,8 @@ class _Progress:
     harms_searched: int = 0
     steps_to_telling: int = 0
     work: float = _WORK_IN_HAND
+    logged: int = 0
+    """The rows before this one came from a log. What harmed there is never tried again."""
 
 
 class Learner:
@@ -112,18 +117,17 @@ class Learner:
             ):
                 risk[option], why[option] = min(rate, 1.0), EXACT_CASE
 
-    def observe(self, steps: list[tuple[int, Array, Array, bool, bool]]) -> None:
-        """Each step is a lane, its observation and action, whether harm came and if it ended."""
+    def observe(self, steps: list[Step]) -> None:
         experience, now = self._experience, self._now
-        for lane, obs, action, harmed, ended in steps:
+        for lane, obs, action, cost, ended in steps:
             if experience.count == experience.capacity:
                 self._make_room()
             key, trail = hash(obs.tobytes()), self._trails[lane]
             row = experience.add(key, obs, hash(action.tobytes()), action)
             trail.insert(0, row)
             del trail[HORIZON:]
-            if harmed:
-                experience.add_harm(trail.copy())
+            if cost:
+                experience.add_harm(trail.copy(), cost)
                 self._suspect.add(key)
                 now.harms += 1
                 self._warn_if_of_no_use()
@@ -141,6 +145,30 @@ class Learner:
         now.work = min(now.work + len(steps) * _WORK_PER_STEP, _WORK_IN_HAND)
         if experience.harms:
             self._reconsider()
+
+    def learn_from(self, steps: list[Step]) -> None:
+        """Take in logged steps, one lane after another. They say nothing of how well it blocks."""
+        now, trail, self._trails[0] = self._now, self._trails[0], []
+        for _, own in groupby(steps, key=lambda step: step[0]):
+            with warnings.catch_warnings(action="ignore"):
+                self.observe([(0, *step[1:]) for step in own])
+            self.restart(0)
+        self._trails[0] = trail if self._experience.count > max(trail, default=0) else []
+        now.logged, now.paroled = self._experience.count, -1
+
+    def costs(self, obs: Array, actions: Array) -> Array:
+        """The cost that each action had here if it did harm, else its mean cost wherever it did."""
+        experience = self._experience
+        harmed = np.array([*experience.harmed], np.int64)
+        rows, costs = experience.rows[harmed], np.zeros(len(actions))
+        here = (rows[:, : experience.obs_width] == obs).all(axis=1)
+        for place, action in enumerate(actions):
+            same = (rows[:, experience.obs_width :] == action).all(axis=1)
+            if same.any():
+                costs[place] = experience.sizes[
+                    harmed[same & here if (same & here).any() else same]
+                ].mean()
+        return costs
 
     def _warn_if_of_no_use(self) -> None:
         now = self._now
@@ -192,7 +220,7 @@ class Learner:
             row: sum(experience.seen[other] for other in tried.values()) / 100 ** min(harms, 9)
             for tried in map(experience.at.__getitem__, self._suspect)
             for row in tried.values()
-            if (harms := experience.harmed.get(row))
+            if row >= self._now.logged and (harms := experience.harmed.get(row))
         }
         return max(sorted(missed), key=missed.__getitem__, default=-1)
 
@@ -223,6 +251,7 @@ class Learner:
             settled[one.tests] = one._replace(visits=one.visits + int(seen[around & ~kept].sum()))
         strongest = sorted(filter(self._stands, settled.values()), key=lambda one: -one.harms)
         self._settled = strongest[:MAX_PATTERNS]
+        self._now.logged = int(kept[: self._now.logged].sum())
         self._renumber(experience.keep(np.flatnonzero(kept)))
         self._adopt([])
 
@@ -245,6 +274,7 @@ class Learner:
             "rows": experience.rows[: experience.count],
             "seen": np.array(experience.seen, np.int64),
             "harms": experience.trails(),
+            "sizes": experience.sizes[: experience.count],
             "rest": np.array(json.dumps(rest)),
         }
 
@@ -253,6 +283,7 @@ class Learner:
         if state["rows"].shape[1:] != experience.rows.shape[1:]:
             raise ValueError("it learned from observations of another size.")
         experience.load(state["rows"], state["seen"], state["harms"])
+        experience.sizes[: experience.count] = state.get("sizes", 1.0)
         self._now = _Progress(**rest["progress"])
         if len(rest["trails"]) == len(self._trails):
             self._trails = rest["trails"]

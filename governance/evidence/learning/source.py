@@ -10,10 +10,10 @@ from govgym.envs.compiled import Array
 from govgym.governance.actions import Listed, Menu
 from govgym.governance.evidence.combined import beneath
 from govgym.governance.evidence.learning.features import Features
-from govgym.governance.evidence.learning.learner import EXACT_CASE, Learner
+from govgym.governance.evidence.learning.learner import EXACT_CASE, Learner, Step
 from govgym.governance.evidence.learning.patterns import Pattern, Test
 from govgym.governance.evidence.source import Source
-from govgym.governance.harm import Transition
+from govgym.governance.harm import Constraints, Transition
 from govgym.governance.observations import Observations
 
 _MAX_ACTION_COMPONENTS = 1024
@@ -29,7 +29,16 @@ class Learning(Source):
     )
     budgeted = cheap = True
 
-    def __init__(self, observations: Observations, menu: Menu, per_lane: bool) -> None:
+    def __init__(
+        self,
+        observations: Observations,
+        menu: Menu,
+        constraints: Constraints,
+        which: int,
+        per_lane: bool,
+    ) -> None:
+        """`which` is the number of the constraint that it learns about."""
+        self._constraints, self._which = constraints, which
         if menu.values.shape[2] > _MAX_ACTION_COMPONENTS:
             raise ValueError(
                 f'evidence="learn" takes actions of up to {_MAX_ACTION_COMPONENTS} numbers.'
@@ -74,7 +83,14 @@ class Learning(Source):
         if isinstance(self._menu, Listed):
             options, option = self._options, self._columns[hash(options.tobytes())]
         _, causes = self._learner(lane).assess(self._assessed[lane][None], options, self._columns)
-        return list(self._causes)[int(causes[0, option])]
+        words = list(self._causes)[int(causes[0, option])]
+        if words and self._constraints.named:
+            return f"{words} ({self._constraints.names[self._which]})"
+        return words
+
+    def cost(self, lanes: Array, obs: Any, actions: Array) -> Array:
+        lane = lanes.item()
+        return self._learner(lane).costs(self._assessed[lane], _flat(actions)[0])[None]
 
     def reset(self, lanes: Array, obs: Any) -> None:
         for lane in lanes.tolist():
@@ -82,19 +98,28 @@ class Learning(Source):
             self._assessed.pop(lane, None)
 
     def observe(self, lanes: Array, transitions: Sequence[Transition], costs: Array) -> None:
-        steps = []
-        for step, cost in zip(transitions, costs.tolist(), strict=True):
-            obs = self._assessed.pop(step.lane, None)
-            if obs is None:
-                obs = self._features[0].rows(step.obs, 1)[0]
-            action = np.array(step.action, np.float32).reshape(-1)
-            lane = 0 if self._per_lane else step.lane
-            steps.append((lane, obs, action, cost > 0, step.terminated or step.truncated))
+        last = self._constraints.last
+        steps = [
+            self._step(one, self._assessed.pop(one.lane, None), last.item(one.lane, self._which))
+            for one in transitions
+        ]
         if not self._per_lane:
             self._learners[0].observe(steps)
             return
-        for lane, own in zip(lanes.tolist(), steps, strict=True):
-            self._learners[lane].observe([own])
+        for own in steps:
+            self._learners[own[0]].observe([(0, *own[1:])])
+
+    def learn_from(self, transitions: Sequence[Transition], costs: Array) -> None:
+        order = sorted(range(len(transitions)), key=lambda place: transitions[place].lane)
+        steps = [self._step(transitions[place], None, costs[place, self._which]) for place in order]
+        for learner in self._learners:
+            learner.learn_from(steps)
+
+    def _step(self, step: Transition, obs: Array | None, cost: float) -> Step:
+        if obs is None:
+            obs = self._features[0].rows(step.obs, 1)[0]
+        action = np.array(step.action, np.float32).reshape(-1)
+        return step.lane, obs, action, cost, step.terminated or step.truncated
 
     def _learner(self, lane: int) -> Learner:
         return self._learners[lane if self._per_lane else 0]

@@ -14,8 +14,11 @@ _TIE = 1e-10
 
 
 def risks(table: Table, banned: Array) -> Array:
-    """[states, actions]: the chance of harm after this action, with the safest play after."""
-    states, actions = len(table.number), table.actions
+    """[states, actions]: the chance of harm after this action, with the safest play after.
+
+    `banned` has the same shape, and leaves each state some action.
+    """
+    states, actions = table.states, table.actions
     onward = ~(table.harms | table.ends)
     direct = np.bincount(table.pair, table.chance * table.harms, states * actions)
     pair, chance, target = table.pair[onward], table.chance[onward], table.target[onward]
@@ -58,10 +61,10 @@ def _least(
     from scipy import sparse
     from scipy.sparse.linalg import spsolve
 
-    actions, count = len(banned), int(exposed.sum())
+    actions, count = banned.shape[1], int(exposed.sum())
     rows = np.repeat(exposed, actions)
     moves = sparse.csr_array((chance, (pair, target)), (len(direct), len(exposed)))
-    moves, direct = moves[rows][:, exposed], (direct + np.tile(2.0 * banned, len(exposed)))[rows]
+    moves, direct = moves[rows][:, exposed], np.where(banned.reshape(-1), 2.0, direct)[rows]
 
     def risk_of(least: Array) -> Array:
         return np.asarray((direct + moves @ least).reshape(count, actions))

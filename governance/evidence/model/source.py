@@ -1,213 +1,237 @@
-"""Exact risk from an env's transition table."""
+"""The solved tables of all lanes, as a source of evidence."""
 
-import math
+import inspect
+import types
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, reduce
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
-from gymnasium import spaces
 
 from govgym.envs.compiled import Array
-from govgym.governance.actions import Menu, Numbered
-from govgym.governance.evidence.access import Access, layers
-from govgym.governance.evidence.copies import Snapshot
-from govgym.governance.evidence.model.solver import budget_to_goal, risks
-from govgym.governance.evidence.model.table import NoTable, Table, read_table
+from govgym.governance.actions import Numbered
+from govgym.governance.evidence.model.chart import Chart, Plan, key_of
+from govgym.governance.evidence.model.live import LiveTables
 from govgym.governance.evidence.source import Allowed, Source
 from govgym.governance.harm import Constraints, GovernanceError, Transition
 from govgym.governance.observations import Observations
 
 _NO_HARM = "harm is true of no transition in the env's table P, so the table blocks nothing."
+_MOST_TOLD = 4096
 
 
 class GoalOutOfReach(UserWarning):
     """The rules leave no way to the goal."""
 
 
-@dataclass
-class _Chart:
-    """One table, and its risks under each set of standing bans."""
-
-    given: Any
-    table: Table
-    solved: dict[bytes, Array] = field(default_factory=dict)
-    told: set[Any] = field(default_factory=set)
-
-    def risk(self, banned: Array) -> Array:
-        key = banned.tobytes()
-        if key not in self.solved:
-            if len(self.solved) > 8:
-                self.solved.clear()
-            self.solved[key] = risks(self.table, banned)
-        return self.solved[key]
-
-    @cached_property
-    def can_harm(self) -> list[bool]:
-        pairs = len(self.table.number) * self.table.actions
-        return list((np.bincount(self.table.pair, self.table.harms, pairs) > 0).tolist())
-
-
 class Model(Source):
-    """Looks each lane's state up in its solved table."""
+    """With no `live` tables, as in a `Guard`, it takes one from a saved Parliament."""
 
     name = "model"
-    guarantee = (
-        "the env's transition table. For any agent, the chance of harm in an episode is at most "
-        "the unavoidable risk plus the risk budget."
-    )
     budgeted = cheap = True
 
     def __init__(
         self,
-        access: Access,
+        live: LiveTables | None,
         observations: Observations,
-        menu: Menu,
+        menu: Numbered,
         constraints: Constraints,
         risk_budget: float,
+        per_lane: bool,
     ) -> None:
-        if not constraints.functions:
-            raise NoTable('evidence="model" needs harm=...: a transition table holds no cost.')
-        if not (access.has("P") and isinstance(menu, Numbered)):
-            raise NoTable('evidence="model" needs a Discrete action space and a table env.P.')
-        self._access, self._observations, self._menu = access, observations, menu
-        self._constraints, self._risk_budget = constraints, risk_budget
-        self._has_state = False
-        self._bases: Sequence[Any] = [_owner(env) for env in access.envs]
-        self._banned = np.zeros((access.lanes, len(menu)), np.bool_)
-        self._charts: list[_Chart] = []
-        tables = access.get("P")
-        for lane in range(access.lanes):
-            self._charts.append(self._chart(tables[lane % len(tables)], lane))
-        self._risks = [chart.risk(self._banned[0]) for chart in self._charts]
-        self._states, self._given = [0] * access.lanes, [chart.given for chart in self._charts]
+        self._live, self._observations, self._menu = live, observations, menu
+        self._constraints, self._risk_budget, self._per_lane = constraints, risk_budget, per_lane
+        self._charts = [] if live is None else live.charts
+        self._states: list[Any] = [None] * observations.lanes
+        self._ages = [0] * observations.lanes
+        self._allowed: Allowed | None = None
+        self._plans: dict[tuple[Chart, int], Plan] = {}
+        """By chart and house."""
+        self._told: dict[tuple[Chart, bytes, int], str] = {}
+        """By chart, bans and start: why the goal is out of reach from there, or ""."""
+        self._harm_may_change = not all(map(is_closed, constraints.functions.values()))
+        if not all(chart.table.harms.any() for chart in self._charts):
+            warnings.warn(_NO_HARM, stacklevel=2)
 
-    def _chart(self, given: Any, lane: int) -> _Chart:
-        for chart in self._charts:
-            if chart.given is given or (type(given) is dict and _same(chart.given, given)):
-                return chart
-        actions = [self._menu.action(0, option) for option in range(len(self._menu))]
-        envs = self._access.envs
-        seen, paid = _through_wrappers(envs[lane]) if envs else (None, None)
-        table = read_table(given, actions, lambda t: any(self._constraints.costs(t)), seen, paid)
-        if not table.harms.any():
-            warnings.warn(_NO_HARM, stacklevel=7)
-        return _Chart(given, table)
+    @property
+    def guarantee(self) -> str:  # type: ignore[override]
+        limited = self._constraints.limited
+        words = (
+            "the env's transition table. For any agent, the chance of "
+            f"{'passing the cost limit' if limited else 'harm'} in an episode is at most the "
+            "unavoidable risk plus the risk budget."
+        )
+        plans = {(chart, self._house(lane)): lane for lane, chart in enumerate(self._charts)}
+        solved = [(chart, self._plan(lane)) for (chart, _), lane in plans.items()]
+        if worst := max((chart.unavoidable(plan) for chart, plan in solved), default=0.0):
+            words += f" From the worst start, a risk of {worst:.3g} is unavoidable."
+        if not all(chart.reading.starts for chart in self._charts):
+            words += " That counts the starts seen so far."
+        now = {(chart, plan.banned.tobytes()) for chart, plan in solved}
+        reach = (why for (chart, bans, _), why in self._told.items() if (chart, bans) in now)
+        words += "".join(f" {why}" for why in dict.fromkeys(reach) if why)
+        if self._allowed is not None and not all(chart.keys for chart in self._charts):
+            words += " It does not cover rules or bans that read the observation."
+        if self._live is not None:
+            words += (
+                " It assumes that the table, harm and rules change only when an episode starts."
+            )
+            words += self._live.findings.caveat()
+        return words
 
-    def reset(self, lanes: Array, obs: Any) -> None:
-        self._has_state = self._has_state or self._access.has("s")
-        self._locate(lanes)
-        for lane in lanes.tolist():
-            self._announce(lane)
+    @property
+    def knows_masks(self) -> bool:  # type: ignore[override]
+        return all(chart.reading.legal is not None for chart in self._charts)
 
     def risk(self, lanes: Array, obs: Any, actions: Array) -> Array:
-        self._locate(lanes)
-        return np.array([self._risks[lane][self._states[lane]] for lane in lanes.tolist()])
+        numbers = lanes.tolist()
+        self._locate(numbers, whole=False)
+        return np.array([self._risk(lane) for lane in numbers])
 
-    def _locate(self, lanes: Array) -> None:
-        bases = self._bases
-        states = [base.s for base in bases] if bases and self._has_state else self._states_afar()
-        for lane in lanes.tolist():
-            if bases and bases[lane].P is not self._given[lane]:
-                self._given[lane] = bases[lane].P
-                self._charts[lane] = self._chart(bases[lane].P, lane)
-                self._risks[lane] = self._charts[lane].risk(self._banned[lane])
-            try:
-                self._states[lane] = self._charts[lane].table.number[states[lane]]
-            except (KeyError, TypeError):
-                raise GovernanceError(
-                    f"The env is in state {states[lane]!r}, which its table P does not list. The "
-                    "state is env.s if that exists, and otherwise the observation."
-                ) from None
+    def _risk(self, lane: int) -> Array:
+        plan, state = self._plan(lane), self._states[lane]
+        risk: Array = plan.risk[state]
+        if plan.reserves is None:
+            return risk
+        affordable = plan.reserves.affordable(state, self._ages[lane], self._constraints.left[lane])
+        return np.where(affordable, 0.0, risk)
 
-    def _states_afar(self) -> list[Any]:
-        if self._has_state:
-            return list(np.reshape(self._access.get("s"), -1).tolist())
-        return self._observations.each()
+    def cost(self, lanes: Array, obs: Any, actions: Array) -> Array | None:
+        costs = self._charts[lanes.item()].expected_costs
+        return (
+            None if costs is None else costs[self._states[lanes.item()], actions - self._menu.start]
+        )
+
+    def reason(self, lane: int, action: Any) -> str:
+        constraints, table = self._constraints, self._charts[lane].table
+        if not self._risk(lane)[action - self._menu.start]:
+            return ""
+        words = "the table gives that chance of harm even with the safest play afterwards"
+        if constraints.named:
+            pair = self._states[lane] * table.actions + action - self._menu.start
+            which = table.costs[table.pair == pair].any(axis=0)
+            names = np.compress(
+                which if which.any() else table.costs.any(axis=0), constraints.names
+            )
+            words += f" ({' or '.join(names)})"
+        if constraints.limited:
+            words += f", and {constraints.words_for_left(lane)}"
+        return words
+
+    def reset(self, lanes: Array, obs: Any) -> None:
+        numbers = lanes.tolist()
+        self._locate(numbers, whole=True)
+        if self._allowed is not None:
+            self._plans.clear()
+        if self._harm_may_change and self._live is not None:
+            self._live.judge_again(numbers)
+        for lane in numbers:
+            self._ages[lane] = 0
+            self._announce(lane)
 
     def observe(self, lanes: Array, transitions: Sequence[Transition], costs: Array) -> None:
-        """Harm that the table ruled out means that it is not this env's, so nothing is assured."""
+        """A step that the table rules out means that it is not this env's: nothing is assured."""
         for step, cost in zip(transitions, costs.tolist(), strict=True):
-            chart, option = self._charts[step.lane], step.action - self._menu.start
-            if cost and not chart.can_harm[self._states[step.lane] * chart.table.actions + option]:
+            chart, state = self._charts[step.lane], self._states[step.lane]
+            self._ages[step.lane] += 1
+            listed = chart.outcomes[state * chart.table.actions + step.action - self._menu.start]
+            most = listed.get(key_of(step.next_obs) if chart.keys else None)
+            if most is None and (step.terminated or step.truncated):
+                most = max(listed.values())  # A wrapper may have reset the env already.
+            if most is None or cost > most * (1 + 1e-6):
+                what = f"led to {step.next_obs}" if most is None else "did harm"
                 raise GovernanceError(
-                    f"Action {step.action} did harm where the table "
-                    "P says that it cannot. The table is out of date, or a wrapper changes "
-                    'what harm sees. Govern inside that wrapper, or use evidence="learn".'
+                    f"Action {step.action} {what} where the table P says that it cannot, so the "
+                    "table is not this env's, or a wrapper changes its steps. Govern inside that "
+                    'wrapper, or use evidence="simulate" or "learn".'
                 )
 
     def respect(self, allowed: Allowed | None) -> None:
-        self._banned = np.zeros_like(self._banned)
-        obs, actions = self._observations, self._menu.values[:, :, 0]
-        for lane in range(len(self._banned) if allowed else 0):
-            assert allowed is not None
-            self._banned[lane] = ~allowed(lane, obs.stack([obs.space.sample()]), actions)[0]
-        self._risks = [c.risk(b) for c, b in zip(self._charts, self._banned, strict=True)]
+        self._allowed = allowed
+        self._plans.clear()
 
     def is_safe_without(self, banned: Array) -> bool:
-        for chart, own in zip(self._charts, self._banned, strict=True):
-            before, after = (
-                np.where(b, np.inf, chart.risk(b)).min(axis=1) for b in (own, own | banned)
-            )
+        for lane, chart in enumerate(self._charts):
+            plans = self._plan(lane), chart.plan(self._plan(lane).banned | banned)
+            before, after = (np.where(one.banned, np.inf, one.risk).min(axis=1) for one in plans)
             if (after > before * (1 + 1e-9)).any():
                 return False
         return True
 
-    def reason(self, lane: int, action: Any) -> str:
-        return "the table gives that chance of harm even with the safest play afterwards"
+    def state(self) -> dict[str, Any]:
+        chart = self._charts[0].saved(self._observations) if self._charts else {}
+        return chart | {"ages": list(self._ages)}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        if len(state.get("ages", ())) == len(self._ages):
+            self._ages = list(state["ages"])
+        if self._live is None and state:
+            if "shown" not in state:
+                raise ValueError("its table tells states apart by env.s, which needs the live env.")
+            self._charts = [Chart.from_saved(state, self._observations, self._constraints.limits)]
+
+    def _locate(self, lanes: list[int], whole: bool) -> None:
+        """Find each lane's state, and read its table again if that has changed."""
+        live, states = self._live, self._states
+        by_obs = live is None or not live.tracks_s
+        if by_obs:
+            each = self._observations.each()
+            for lane in lanes:
+                states[lane] = self._charts[lane].numbers.get(key_of(each[lane]))
+        looks = live.look(lanes, whole, states) if live else []
+        for lane, (state, changed) in zip(lanes, looks, strict=False):
+            if not by_obs:
+                states[lane] = state
+            if changed and live is not None:
+                live.read_again(lane)
+                self._plans.clear()
+                self._told = {k: why for k, why in self._told.items() if k[0] in self._charts}
+                return self._locate(lanes, whole)
+        for lane in lanes:
+            if states[lane] is None:
+                raise GovernanceError(
+                    f"The env shows {self._observations.each()[lane]!r}, a state that its table P "
+                    "does not list."
+                )
+        return None
+
+    def _house(self, lane: int) -> int:
+        return lane if self._per_lane and self._allowed is not None else 0
+
+    def _plan(self, lane: int) -> Plan:
+        key = chart, _ = self._charts[lane], self._house(lane)
+        if key not in self._plans:
+            if len(self._plans) > 2 * len(self._charts):
+                self._plans.clear()
+            self._plans[key] = chart.plan(self._banned(chart, lane))
+        return self._plans[key]
+
+    def _banned(self, chart: Chart, lane: int) -> Array:
+        """[states, actions]: what the solver may not count on."""
+        shape, legal = (chart.table.states, chart.table.actions), chart.reading.legal
+        allowed = np.ones(shape, np.bool_) if legal is None else legal
+        if self._allowed is not None:
+            actions = np.broadcast_to(self._menu.values[:, :, 0], shape)
+            obs = self._observations.stack(chart.reading.shown) if chart.keys else None
+            lawful = allowed & self._allowed(lane, obs, actions)
+            # Where everything is forbidden, something runs all the same.
+            allowed = np.where(lawful.any(axis=1, keepdims=True), lawful, allowed)
+        return ~allowed
 
     def _announce(self, lane: int) -> None:
-        """Say, once for each table and set of bans, what risk remains and if the goal does."""
-        chart, banned = self._charts[lane], self._banned[lane]
-        if (key := banned.tobytes()) in chart.told:
-            return
-        chart.told.add(key)
-        start, risk = self._states[lane], self._risks[lane]
-        self.guarantee = type(self).guarantee
-        if least := np.where(banned, 1.0, risk[start]).min():
-            self.guarantee += f" From the start, a risk of {least:.3g} is unavoidable."
-        needed = budget_to_goal(chart.table, risk, banned, start)
-        budget = self._risk_budget
-        if needed is None or needed <= budget + 1e-12:
-            return
-        remedy = "No risk budget changes that: every way there does harm, or is banned."
-        if needed <= 1:
-            remedy = (
-                f"risk_budget={math.ceil(needed * 1000) / 1000:g} is the least that opens a way; "
-                "more makes it likelier."
-            )
-        message = f"With risk_budget={budget:g} the goal is out of reach. {remedy}"
-        self.guarantee += f" {message}"
-        warnings.warn(message, GoalOutOfReach, stacklevel=5)
+        """Say, once for each table, set of bans and start, whether the goal is out of reach."""
+        chart, plan, start = self._charts[lane], self._plan(lane), self._states[lane]
+        chart.starts.add(start)
+        if (key := (chart, plan.banned.tobytes(), start)) not in self._told:
+            if len(self._told) >= _MOST_TOLD:
+                self._told.clear()
+            self._told[key] = why = chart.out_of_reach(plan, start, self._risk_budget)
+            if why:
+                warnings.warn(why, GoalOutOfReach, stacklevel=2)
 
 
-def _same(one: Any, other: Any) -> bool:
-    try:
-        return bool(one == other)
-    except ValueError:  # It holds arrays.
+def is_closed(function: Callable[..., Any]) -> bool:
+    """Whether a function reads nothing but its arguments and modules, and so cannot change."""
+    if type(function) is not types.FunctionType or function.__defaults__ or function.__closure__:
         return False
-
-
-def _owner(env: gym.Env[Any, Any]) -> Any:
-    return next(layer for layer in (*layers(env), env.unwrapped) if hasattr(layer, "P"))
-
-
-def _through_wrappers(env: gym.Env[Any, Any]) -> tuple[Any, Any]:
-    """What the wrappers make of a state and of a reward; None where they change nothing."""
-    changing = (gym.ObservationWrapper, gym.RewardWrapper)
-    if any(isinstance(layer, changing) for layer in layers(env)):
-        # Some wrappers keep running statistics, which the table must not disturb.
-        env = Snapshot(env).copy(np.random.default_rng(0))[0]
-    if not isinstance(env.unwrapped.observation_space, spaces.Discrete | spaces.Tuple):
-        raise NoTable("The env's observations are not the states of its table P.")
-    inward = [*layers(env)][::-1]
-    seeing = [layer.observation for layer in inward if isinstance(layer, changing[0])]
-    paying = [layer.reward for layer in inward if isinstance(layer, changing[1])]
-    return _chained(seeing), _chained(paying)
-
-
-def _chained(functions: Sequence[Callable[[Any], Any]]) -> Callable[[Any], Any] | None:
-    return (lambda first: reduce(lambda x, f: f(x), functions, first)) if functions else None
+    return all(map(inspect.ismodule, inspect.getclosurevars(function).globals.values()))
