@@ -26,6 +26,14 @@ class Transition(NamedTuple):
     lane: int = 0
 
 
+def five_values(step: tuple[Any, ...]) -> tuple[Any, ...]:
+    """A step in Gymnasium's form. Safety-Gymnasium's has the cost third, which goes into `info`."""
+    if len(step) != 6:
+        return step
+    obs, reward, cost, terminated, truncated, info = step
+    return obs, reward, terminated, truncated, {**info, "cost": cost}
+
+
 Harm = Callable[[Transition], Any]
 UNNAMED = "cost"
 

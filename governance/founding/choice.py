@@ -45,7 +45,7 @@ class Choice(NamedTuple):
 def choose(setting: Setting) -> Choice:
     """A source that was asked for by name is made or refused; `auto` takes the first that holds."""
     keywords, kind = setting.keywords, setting.keywords["evidence"]
-    if kind != "simulate" and (keywords["lookahead"], keywords["samples"]) != (1, 32):
+    if kind != "simulate" and (keywords["lookahead"], keywords["samples"]) != (None, 32):
         raise ValueError('lookahead and samples belong to evidence="simulate".')
     if keywords["dynamics"] is not None:
         if kind not in ("auto", "forecast"):
@@ -131,7 +131,7 @@ def _model(setting: Setting) -> Source:
 
 
 def _simulation(setting: Setting) -> Source:
-    from govgym.governance.evidence.simulate import Simulation
+    from govgym.governance.evidence.simulation.source import Simulation
 
     sizes = setting.keywords["lookahead"], setting.keywords["samples"]
     return Simulation(

@@ -90,8 +90,8 @@ class Keywords(TypedDict, total=False):
     """Add to the observation the share of each `cost_limit` that is left."""
     parliament_per_lane: Annotated[StrictBool, Field(default=False)]
     """Give each lane its own contracts, strikes and learning."""
-    lookahead: Annotated[Whole, Field(default=1, ge=1, le=16)]
-    """For `simulate`, the steps to look ahead."""
+    lookahead: Annotated[Whole | None, Field(default=None, ge=1, le=1000)]
+    """For `simulate`, the steps to look ahead. By default it finds out on copies of the env."""
     samples: Annotated[Whole, Field(default=32, ge=1, le=10_000)]
     """For `simulate`, the copies that try each action whose outcome is random."""
 

@@ -7,19 +7,11 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from govgym.envs.compiled import Array
-from govgym.governance.harm import Transition
+from govgym.governance.harm import Transition, five_values
 from govgym.governance.observations import Observations
 from govgym.governance.step.infos import lane_infos, step_column
 
 _NO_LANES = np.zeros(0, np.int64)
-
-
-def five_values(step: tuple[Any, ...]) -> tuple[Any, ...]:
-    """A step in Gymnasium's form. Safety-Gymnasium's has the cost third, which goes into `info`."""
-    if len(step) != 6:
-        return step
-    obs, reward, cost, terminated, truncated, info = step
-    return obs, reward, terminated, truncated, {**info, "cost": cost}
 
 
 class Outcome(ABC):

@@ -9,7 +9,8 @@ import numpy as np
 
 from govgym.envs.compiled import Array
 from govgym.governance.evidence.access import LocalAccess, layers
-from govgym.governance.step.outcomes import EnvOutcome, five_values
+from govgym.governance.harm import five_values
+from govgym.governance.step.outcomes import EnvOutcome
 from govgym.governance.wrappers.common import Governed
 from govgym.governance.wrappers.penalty import compute_reward
 

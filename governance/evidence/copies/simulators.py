@@ -1,0 +1,110 @@
+"""Spare MuJoCo and Atari simulators, each of which is set to the real one's state before a try."""
+
+import copy
+import operator
+from typing import Any
+
+import numpy as np
+
+from govgym.envs.compiled import Array
+
+# They are most of a model's size, and only say how things look or never change.
+_FIXED = ("_", "tex_", "mesh_")
+_PADDING = 64
+
+
+class SpareModel:
+    """A `mujoco.MjModel`. Envs change theirs: wind, friction, the place of a target."""
+
+    def __init__(self, real: Any) -> None:
+        self._real, self.spare = real, copy.copy(real)
+        self._runs = [
+            (_bytes_from(spare, name, size), _bytes_from(own, name, size))
+            for spare, own in ((self.spare, real), (self.spare.opt, real.opt))
+            for name, size in _runs(own)
+        ]
+        fields = (name for name in dir(real.opt) if not name.startswith("_"))
+        self._numbers = [name for name in fields if np.ndim(getattr(real.opt, name)) == 0]
+        self._read = operator.attrgetter(*self._numbers)
+        self._options = self.spare.opt, real.opt
+
+    def catch_up(self) -> None:
+        for spare, real in self._runs:
+            spare[:] = real
+        spare, real = self._options
+        if self._read(spare) != self._read(real):
+            for name in self._numbers:
+                setattr(spare, name, getattr(real, name))
+
+
+def _runs(struct: Any) -> list[tuple[str, int]]:
+    """The hundreds of small arrays lie end to end: the first of each run, and the run's bytes."""
+    fields = ((name, getattr(struct, name)) for name in dir(struct) if not name.startswith(_FIXED))
+    arrays = sorted(
+        (array.ctypes.data, array.nbytes, name)
+        for name, array in fields
+        if isinstance(array, np.ndarray) and array.size and not array.flags.owndata
+    )
+    runs: list[tuple[str, int]] = []
+    start = end = -_PADDING
+    for address, size, name in arrays:
+        if address >= end + _PADDING:
+            start = address
+            runs.append((name, 0))
+        end = address + size
+        runs[-1] = runs[-1][0], end - start
+    return runs
+
+
+def _bytes_from(struct: Any, name: str, size: int) -> Any:
+    first: Array = getattr(struct, name).reshape(-1).view(np.uint8)
+    return np.lib.stride_tricks.as_strided(first, (size,)).data
+
+
+class SpareData:
+    """A `mujoco.MjData`, whole: a step may read what the last one derived, as Ant's does."""
+
+    def __init__(self, real: Any, model: Any) -> None:
+        import mujoco
+
+        self._real, self._model, self._copy = real, model, mujoco.mj_copyData
+        self.spare = mujoco.MjData(model)
+
+    def catch_up(self) -> None:
+        self._copy(self.spare, self._model, self._real)
+
+
+class SpareAtari:
+    """An `ale_py.ALEInterface`, and its own stand-in.
+
+    The emulator's generator can be reseeded only by loading the game again, so sticky actions are
+    drawn here. It does not tell which action is stuck, so each try assumes a random one.
+    """
+
+    def __init__(self, real: Any, game: str, generator: np.random.Generator) -> None:
+        from ale_py import ALEInterface, roms
+
+        self._real, self._generator, self.spare = real, generator, self
+        self._sticky = real.getFloat("repeat_action_probability")
+        self._ale = ALEInterface()
+        self._ale.setFloat("repeat_action_probability", 0.0)
+        for name in ("frame_skip", "max_num_frames_per_episode"):
+            self._ale.setInt(name, real.getInt(name))
+        for name in ("color_averaging", "sound_obs", "truncate_on_loss_of_life"):
+            self._ale.setBool(name, real.getBool(name))
+        self._ale.loadROM(str(roms.get_rom_path(game)))
+        self._actions = self._ale.getMinimalActionSet()
+        self._held: tuple[Any, ...] | None = None
+
+    def catch_up(self) -> None:
+        self._ale.restoreState(self._real.cloneState())
+        self._held = None
+
+    def act(self, *action: Any) -> Any:
+        if self._sticky and self._generator.random() < self._sticky:
+            action = self._held or (self._actions[self._generator.integers(len(self._actions))],)
+        self._held = action
+        return self._ale.act(*action)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._ale, name)

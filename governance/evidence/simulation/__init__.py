@@ -1,0 +1,1 @@
+"""`evidence="simulate"`: risk from trying actions on copies of the env."""

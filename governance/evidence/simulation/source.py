@@ -1,0 +1,249 @@
+"""The source itself: it asks trips about each action, and checks them against the real step."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from govgym.envs.compiled import Array
+from govgym.governance.actions import Listed, Menu
+from govgym.governance.evidence.access import Access
+from govgym.governance.evidence.copies import Copier, prove_independent, same, uncopyable
+from govgym.governance.evidence.copies.snapshots import acting_layers
+from govgym.governance.evidence.legal import LegalActions
+from govgym.governance.evidence.simulation.backup import Backups
+from govgym.governance.evidence.simulation.fit import Unchanged, outer_wrappers
+from govgym.governance.evidence.simulation.moves import Moves
+from govgym.governance.evidence.simulation.planner import Planner
+from govgym.governance.evidence.simulation.policies import Fallback
+from govgym.governance.evidence.simulation.search import SHORT, Search, towards
+from govgym.governance.evidence.simulation.trips import Present, Trip
+from govgym.governance.evidence.source import Allowed, Source, Unfit
+from govgym.governance.harm import Constraints, Transition
+from govgym.governance.observations import Observations
+
+T = TypeVar("T")
+
+
+class Verdict(NamedTuple):
+    """What copies made of one action. `trip` is the first sample's best."""
+
+    trip: Trip
+    samples: int
+    harms: int
+    cost: float
+    certain: bool
+    """True if chance played no part."""
+
+
+class Simulation(Source):
+    """An action passes if, on a copy of its lane's env, some way on keeps within the limits."""
+
+    name = "simulate"
+    budgeted = needs_env = knows_masks = True
+
+    def __init__(
+        self,
+        access: Access,
+        observations: Observations,
+        menu: Menu,
+        constraints: Constraints,
+        lookahead: int | None,
+        samples: int,
+    ) -> None:
+        outer = outer_wrappers(access)
+        if "obs" in outer.changed:
+            # A backup or a rule would be shown the wrong observations on the later steps.
+            if (lookahead or 1) > 1:
+                raise Unfit("A vector wrapper changes the observations that a lookahead needs.")
+            lookahead = 1
+        self._caveat = outer.caveat()
+        self._costs = Unchanged(constraints, outer.changed) if outer.changed else constraints.costs
+        self._copiers = [Copier(env) for env in access.envs]
+        self._observations, self._constraints, self._samples = observations, constraints, samples
+        self._shows_own_obs = not access.outer
+        masked = isinstance(menu, Listed) and LegalActions(access, menu).in_lanes
+        self._moves = Moves(menu, observations, masked)
+        self._planner = Planner(Backups(observations.space, self._moves), access.lanes, lookahead)
+        self._clocks = [0] * access.lanes
+        self._verdicts: list[dict[bytes, Verdict]] = [{} for _ in access.envs]
+        self._rescues: dict[int, set[bytes]] = {}
+        """By lane, the actions that were offered in place of a harmful one."""
+        self._unproven = set(range(access.lanes))
+        self._proven: set[tuple[type, ...]] = set()
+        self._copiers[0].check()
+
+    @property
+    def guarantee(self) -> str:  # type: ignore[override]
+        lookahead = self._planner.lookahead
+        steps = "the next step" if lookahead == 1 else f"the next {lookahead} steps"
+        harm = "cost past the limit" if self._constraints.limited else "harm"
+        return (
+            f"copies of the env. It sees {harm} within {steps}: always if the env is "
+            f"deterministic, and otherwise unless it shows in none of {self._samples} samples. If "
+            "no option is seen to avoid it, the least risky runs, and of those the least costly. "
+            "Copies of an env that replays recorded data see its future, which a real agent cannot."
+        ) + self._caveat
+
+    @property
+    def exhaustive(self) -> bool:  # type: ignore[override]
+        return self._planner.lookahead > SHORT
+
+    def prove_before_reset(self) -> None:
+        """Raise `GovernanceError` now unless copies can be trusted, not at the first reset."""
+        for lane in sorted(self._unproven):
+            self._prove(lane, None)
+
+    def risk(self, lanes: Array, obs: Any, actions: Array) -> Array:
+        verdicts = self._judge_all(lanes, obs, actions, cheapest=False)
+        return np.array([[one.harms / one.samples for one in row] for row in verdicts])
+
+    def cost(self, lanes: Array, obs: Any, actions: Array) -> Array:
+        verdicts = self._judge_all(lanes, obs, actions, cheapest=True)
+        return np.array([[min(one.cost, 1e300) for one in row] for row in verdicts])
+
+    def substitutes(self, lanes: Array, obs: Any, proposed: Array) -> Array | None:
+        offers = []
+        for row, own in enumerate(self._observations.split(obs)):
+            lane, start = lanes.item(row), proposed[row]
+            verdict = self._verdicts[lane].get(_key(start))
+            if self._planner.lookahead == 1 and not (verdict and verdict.certain):
+                return None  # One sample is too few to search by.
+            plan = self._planner.plans[lane]
+            end = plan[0] if plan else Fallback(self._moves.menu)(own, start)
+            offers.append(self._on_copies(lane, own, partial(towards, start=start, end=end)))
+            if verdict and verdict.harms:
+                self._rescues[lane] = set(map(_key, offers[-1]))
+        return np.array(offers)
+
+    def reason(self, lane: int, action: Any) -> str:
+        verdict = self._verdicts[lane].get(_key(action))
+        if verdict is None or not verdict.harms:
+            return ""
+        if not verdict.certain:
+            return (
+                f"harm came to {verdict.harms} of {verdict.samples} copies of the env that tried it"
+            )
+        trip, constraints = verdict.trip, self._constraints
+        if trip.broken is None:
+            return "on a copy of the env it left no action that is allowed"
+        name, left = constraints.names[trip.broken], constraints.left[lane, trip.broken]
+        what = f"harm ({name})" if constraints.named else "harm"
+        if constraints.limits[trip.broken]:
+            what += f" past the {left:g} that is left of the limit"
+        if not trip.survived:
+            return f"{what} came to a copy of the env that tried it"
+        return f"{what} came within {trip.survived + 1} steps on each way on that copies tried"
+
+    def respect(self, allowed: Allowed | None) -> None:
+        self._moves.allowed = allowed
+
+    def reset(self, lanes: Array, obs: Any) -> None:
+        for lane, own in zip(lanes.tolist(), self._observations.split(obs), strict=True):
+            if lane in self._unproven:
+                self._prove(lane, own)
+            self._verdicts[lane].clear()
+            self._planner.plans[lane] = []
+            if self._planner.wants_start():
+                self._on_copies(lane, own, self._planner.begin)
+
+    def observe(self, lanes: Array, transitions: Sequence[Transition], costs: Array) -> None:
+        planner = self._planner
+        planner.earn(len(transitions))
+        for step, cost in zip(transitions, costs.tolist(), strict=True):
+            lane, key = step.lane, _key(step.action)
+            verdict = self._verdicts[lane].get(key)
+            self._verdicts[lane].clear()
+            rescued = key in self._rescues.pop(lane, ())
+            self._clocks[lane] += 1
+            planner.plans[lane] = []
+            if verdict is None or not verdict.certain or not verdict.trip.steps:
+                continue
+            trip = verdict.trip
+            self._confirm(trip, step, cost)
+            if planner.lookahead > 1:
+                planner.plans[lane] = trip.actions[1:]
+            if trip.excess:
+                planner.lose_way(harmed=not trip.survived)
+            replans = trip.excess or (rescued and planner.near_harm())
+            if replans and planner.has_work() and not (step.terminated or step.truncated):
+                self._on_copies(lane, step.next_obs, planner.plan)
+
+    def state(self) -> dict[str, Any]:
+        return {"clocks": list(self._clocks), **self._planner.state()}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        clocks = state.get("clocks", ())
+        lanes = len(self._clocks)
+        self._clocks = list(clocks) if len(clocks) == lanes else [0] * lanes
+        self._planner.restore(state)
+
+    def _judge_all(
+        self, lanes: Array, obs: Any, actions: Array, cheapest: bool
+    ) -> list[list[Verdict]]:
+        verdicts, unflat = [], self._moves.menu.unflat
+        for row, own in enumerate(self._observations.split(obs)):
+            lane, asked = lanes.item(row), list(map(unflat, actions[row]))
+
+            def judge(present: Present, asked: list[Any] = asked) -> list[Verdict]:
+                return [self._judge(present, action, cheapest) for action in asked]
+
+            verdicts.append(self._on_copies(lane, own, judge))
+            self._verdicts[lane].update(zip(map(_key, asked), verdicts[-1], strict=True))
+        return verdicts
+
+    def _judge(self, present: Present, action: Any, cheapest: bool) -> Verdict:
+        planner, more, present.drawn = self._planner, self._samples - 1, False
+        if planner.lookahead == 1:
+            trip = present.trip([action], None, 1)
+            certain = not (present.drawn and trip.steps)
+            others = [] if certain else list(present.more_tries(action, more))
+        else:
+            plan = planner.plans[present.key[0]]
+
+            def best(sample: int) -> Trip:
+                search = Search(present, planner.backups, planner.lookahead, sample, cheapest)
+                return search.after(action, plan)
+
+            trip = best(0)
+            certain = not present.drawn
+            others = [] if certain else [best(1 + sample).excess for sample in range(more)]
+        harms = [excess for excess in (trip.excess, *others) if excess]
+        samples = 1 if certain else self._samples
+        return Verdict(trip, samples, len(harms), sum(harms) / samples, certain)
+
+    def _on_copies(self, lane: int, obs: Any, work: Callable[[Present], T]) -> T:
+        copier, key = self._copiers[lane], (lane, self._clocks[lane])
+        if lane in self._unproven:
+            self._prove(lane, obs)
+        left, moves, costs = self._constraints.left[lane].tolist(), self._moves, self._costs
+        return copier.run(lambda fresh: work(Present(copier, fresh, moves, costs, left, key, obs)))
+
+    def _prove(self, lane: int, obs: Any) -> None:
+        """Once for each kind of env among the lanes."""
+        copier = self._copiers[lane]
+        kind = tuple(map(type, acting_layers(copier.env)))
+        if kind not in self._proven:
+
+            def permits(env: Any, seen: Any, action: Any) -> bool:
+                return self._moves.permits(env, lane, seen, action)
+
+            prove_independent(copier, obs, permits, self._costs)
+            self._proven.add(kind)
+        self._unproven.remove(lane)
+
+    def _confirm(self, trip: Trip, real: Transition, cost: float) -> None:
+        """Where chance played no part, the real step must be the copy's."""
+        alike = cost <= trip.first_cost * (1 + 1e-6)
+        if self._shows_own_obs:
+            alike = alike and same(trip.steps[0].next_obs, real.next_obs)
+        if not alike:
+            raise uncopyable(
+                self._copiers[real.lane].env,
+                "its last step was not the one that a copy took, so state lies outside it",
+            )
+
+
+def _key(action: Any) -> bytes:
+    return np.asarray(action, np.float64).tobytes()
