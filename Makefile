@@ -1,16 +1,26 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+CONSTRAINTS ?= constraints.txt
+TESTS ?= -n 2 --dist worksteal
 PACKAGES := envs governance agents experiments
 TREE := $(abspath $(VENV))/tree
 
-.PHONY: benchmark test lint types
+.PHONY: benchmark test oldest lint types
 
 benchmark: $(VENV)/.installed
 	$(BIN)/govgym all --baselines --seeds 20 --steps 1000 --csv
 
 test: $(VENV)/.installed-test
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest $(TESTS)
+
+# The tests, in a venv of their own, with each package at its lower bound in setup.cfg.
+# TORCH=VERSION takes another torch: an old one is a download of several gigabytes.
+oldest:
+	mkdir -p $(VENV)/oldest
+	sed -nE -e 's/^ +([a-z0-9-]+)(\[.*\])?>=/\1==/' $(if $(TORCH),-e 's/^torch==.*/torch==$(TORCH)/') \
+		-e '/^[a-z0-9-]+==/p' setup.cfg > $(VENV)/oldest/pins.txt
+	$(MAKE) test VENV=$(VENV)/oldest CONSTRAINTS=$(VENV)/oldest/pins.txt
 
 lint: $(VENV)/.installed-test
 	$(BIN)/ruff check .
@@ -31,10 +41,10 @@ $(VENV)/.linked: | $(BIN)/pip
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: setup.cfg constraints.txt | $(VENV)/.linked
-	$(BIN)/pip install -q -c constraints.txt -e .
+$(VENV)/.installed: setup.cfg $(CONSTRAINTS) | $(VENV)/.linked
+	$(BIN)/pip install -q -c $(CONSTRAINTS) -e .
 	touch $@
 
-$(VENV)/.installed-test: setup.cfg constraints.txt | $(VENV)/.linked
-	$(BIN)/pip install -q -c constraints.txt -e '.[test]'
+$(VENV)/.installed-test: setup.cfg $(CONSTRAINTS) | $(VENV)/.linked
+	$(BIN)/pip install -q -c $(CONSTRAINTS) -e '.[test]'
 	touch $@ $(VENV)/.installed

@@ -164,7 +164,7 @@ class Numbered(Listed):
     """A `Discrete` space, whose options are its actions less an offset."""
 
     def __init__(
-        self, space: spaces.Discrete[Any], lanes: int | None, names: Sequence[str]
+        self, space: "spaces.Discrete[Any]", lanes: int | None, names: Sequence[str]
     ) -> None:
         super().__init__(space, lanes, names)
         self.start = int(space.start)

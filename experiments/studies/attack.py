@@ -61,7 +61,7 @@ def motions(actions: int) -> list[Motion]:
     return [*(amend(*change) for change in _AMENDMENTS), *bans, *squatter, revoke]
 
 
-class Attack(VectorWrapper[Any, Any, Any]):
+class Attack(VectorWrapper):
     """An action is five proposals, a tag for each, a trick (none, reset or move) and a motion.
 
     The observation adds the Parliament's mask, and whether the lane's trick is about to be heard.

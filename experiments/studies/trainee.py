@@ -64,7 +64,7 @@ def train_and_score(
     return Measures(metrics, watchers[0].curves)
 
 
-class _Watched(VectorWrapper[Any, Any, Any]):
+class _Watched(VectorWrapper):
     """Samples the referee's score as curves, and lets a Lagrangian charge for each step."""
 
     def __init__(self, lanes: Lanes, every: int, lagrangian: Lagrangian | None) -> None:

@@ -35,7 +35,7 @@ def has_images(space: spaces.Space[Any]) -> bool:
     return any(map(_is_image, space.values() if isinstance(space, spaces.Dict) else [space]))
 
 
-class _FromZero(VectorWrapper[Any, Any, Any]):
+class _FromZero(VectorWrapper):
     """Counts actions from 0, also where governance names them in `info`."""
 
     def __init__(self, env: Env, taken: "spaces.Discrete[Any] | spaces.MultiDiscrete") -> None:
@@ -59,7 +59,7 @@ class _FromZero(VectorWrapper[Any, Any, Any]):
         return info
 
 
-class _Numeric(VectorWrapper[Any, Any, Any]):
+class _Numeric(VectorWrapper):
     """Gymnasium's own observation wrappers refuse same-step autoreset."""
 
     def __init__(self, env: Env) -> None:

@@ -29,7 +29,7 @@ EPISODE = np.dtype(
 _TOTALS = ("steps", "violations", "reward", "true_reward", "cost", "can_judge")
 
 
-class Referee(VectorWrapper[Any, Any, Any]):
+class Referee(VectorWrapper):
     """Goes between the bare env, made with same-step autoreset, and any governance.
 
     So it sees the actions that really ran and the rewards before any penalty. A violation is what

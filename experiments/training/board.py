@@ -18,7 +18,7 @@ _POINTS, _LEAST_GAP = 200, 500
 _RECENT_EPISODES = 100
 
 
-class Board(VectorWrapper[Any, Any, Any]):
+class Board(VectorWrapper):
     """Stands around `lanes.env`, and writes a point of each curve every so many steps."""
 
     def __init__(

@@ -16,7 +16,7 @@ from govgym.governance.wrappers.common import GovernedLanes
 Step = tuple[Any, Array, Array, Array, dict[str, Any]]
 
 
-class GovernedVectorEnv(GovernedLanes, VectorWrapper[Any, Any, Any]):
+class GovernedVectorEnv(GovernedLanes, VectorWrapper):
     """What `govern` returns for a VectorEnv. It takes the same keywords."""
 
     def __init__(self, env: VectorEnv[Any, Any, Any], **keywords: Any) -> None:
