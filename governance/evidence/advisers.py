@@ -10,7 +10,7 @@ from govgym.governance.actions import Menu
 from govgym.governance.evidence.source import NoEvidence, Source
 from govgym.governance.harm import GovernanceError
 from govgym.governance.kernels.state import ABSTAIN, FIRST_CUSTOM, State, house_of
-from govgym.governance.members import Member, failure
+from govgym.governance.members import Member, failure, overrides
 from govgym.governance.observations import Observations
 
 
@@ -22,7 +22,13 @@ class Advisers:
     ) -> None:
         self._state, self._menu, self._observations = state, menu, observations
         self.members = tuple(members)
-        self.source: Source = NoEvidence()
+        self.seat(NoEvidence())
+
+    def seat(self, source: Source) -> None:
+        self.source = source
+        optional = ("cost", "reason", "reset", "observe")
+        self.source_methods = {name for name in optional if overrides(source, Source, name)}
+        """The optional methods that the source has. The others are not worth their calls."""
 
     def risk(self, lanes: Array, obs: Any, values: Array) -> Array:
         risk = np.asarray(self.ask("risk", lanes, obs, self._shaped(values)))
@@ -67,11 +73,12 @@ class Advisers:
 
     def opinions(self, lanes: Array, values: Array) -> Array:
         """The user's members' scores: [n, k, members]."""
-        opinions, each = np.empty((*values.shape[:2], len(self.members))), self._observations.each()
-        for row, lane in enumerate(lanes.tolist()):
-            for place, member in enumerate(self.members):
-                opinions[row, :, place] = self._scores(member, lane, each[lane], values[row])
-        return opinions
+        each, members = self._observations.each(), self.members
+        scores = [
+            [self._scores(member, lane, each[lane], values[row]) for member in members]
+            for row, lane in enumerate(lanes.tolist())
+        ]
+        return np.array(scores, np.float64).swapaxes(1, 2)
 
     def unvetoed(self, lane: int, obs: Any, values: Array, asked: Sequence[Member]) -> Array:
         """Which of one state's actions, [k, numbers], none of these members would veto."""

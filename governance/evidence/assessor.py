@@ -46,9 +46,13 @@ class Assessor:
         self.state, self.menu, self.observations = state, menu, observations
         self.advisers, self.own = Advisers(state, menu, observations, members), own
         self.asks_source = False
-        self.restrictions = Restrictions(state, menu, observations)
+        self.has_work = True
+        """False if the Speaker can read all that it needs in place. `law_changed` derives it."""
+        self.restrictions = Restrictions(state, menu, observations, self.law_changed)
         self.cycle = Cycle(state, own.live if own else None)
-        self._lanes = np.arange(len(state.lane))
+        self.awake = self._lanes = np.arange(len(state.lane))
+        """The lanes whose next action the env will take."""
+        self.resting = self._lanes[:0]
 
     @property
     def legal(self) -> LegalActions | None:
@@ -59,16 +63,19 @@ class Assessor:
         """In a reset of a governed single env, find the masks of the wrappers around it."""
         if self._legal is not None:
             self._legal.look_outside(governed)
+            self.has_work |= bool(self.legal)
 
     def take_mask(self, mask: Any) -> None:
         """With no env to ask, take its mask for the present state, or None."""
         if self._legal is not None:
             self._legal.readers = [] if mask is None else [partial(np.asarray, mask)]
             self.restrictions.clear()
+            self.has_work |= bool(self.legal)
 
     def seat(self, source: Source) -> None:
         """Take risk from this source from now on."""
-        self.advisers.source, terms = source, self.state.terms
+        self.advisers.seat(source)
+        terms = self.state.terms
         in_place = source is self.own and self.own.in_place
         self.asks_source = not (in_place or isinstance(source, NoEvidence))
         terms["has_risk"] = self.asks_source
@@ -76,22 +83,22 @@ class Assessor:
         self.law_changed()
 
     def law_changed(self) -> None:
+        """Derive what follows from the source, the restrictions and the seats."""
+        asks = self.asks_source or self.advisers.members or self.restrictions.conditional
+        self.has_work = bool(asks or self.legal or not self.menu.fixed)
         restricted = self.restrictions.exist() or self.advisers.members
         self.advisers.source.respect(self.allowed if restricted else None)
 
-    def has_work(self) -> bool:
-        """False if the Speaker can read all that it needs in place."""
-        asks = self.asks_source or self.advisers.members or self.restrictions.conditional
-        return bool(asks or self._legal is None or self._legal.readers)
-
-    def awake(self) -> Array:
-        """The lanes whose next action the env will take."""
-        resting = self.state.turn.resting
-        return np.flatnonzero(~resting) if np.count_nonzero(resting) else self._lanes
+    def rest(self, resting: Any) -> None:
+        """Say which lanes' next action the env will discard, to reset them."""
+        flags = self.state.turn.resting
+        flags[:] = resting
+        self.resting = flags.nonzero()[0]
+        self.awake = (~flags).nonzero()[0] if len(self.resting) else self._lanes
 
     def rounds(self, state: State, values: Array) -> Iterator[None]:
         """Assess each lane's proposal; then, round by round, more in the `unsettled` lanes."""
-        lanes = self.awake()
+        lanes = self.awake
         if not len(lanes):
             return
         obs = self._begin(state, lanes, values)
@@ -100,22 +107,22 @@ class Assessor:
             yield
             yield from self._substitutes(state, values, self.menu)
         else:
-            proposed = state.proposals[0, lanes, None]
             if self.advisers.members or not self.advisers.source.cheap:
+                proposed = state.proposals[0].take(lanes)[:, None]
                 # One that is out of range is refused by the Speaker, whatever is said of it.
                 self._assess_options(state, lanes, obs, proposed % len(self.menu))
             yield
-            unsettled = np.flatnonzero(state.unsettled)
-            others = np.arange(1, len(self.menu)) + state.proposals[0, unsettled, None]
-            if others.size:
+            unsettled = state.unsettled.nonzero()[0]
+            if len(self.menu) > 1 and (self.advisers.members or not self.advisers.source.cheap):
+                others = np.arange(1, len(self.menu)) + state.proposals[0, unsettled, None]
                 obs = self.observations.of(unsettled)
                 self._assess_options(state, unsettled, obs, others % len(self.menu))
-        self._weigh_costs(state, np.flatnonzero(state.unsettled), values)
+        self._weigh_costs(state, state.unsettled.nonzero()[0], values)
 
     def everything(self, state: State, values: Array, ranked: int = 1) -> None:
         """Assess every option, for a mask, a vote, or proposals whose tags must be checked."""
-        lanes = self.awake()
-        if self.observations.now is None or not (len(lanes) and self.has_work()):
+        lanes = self.awake
+        if self.observations.now is None or not (len(lanes) and self.has_work):
             return
         obs = self._begin(state, lanes, values)
         if isinstance(self.menu, Candidates):
@@ -130,8 +137,8 @@ class Assessor:
 
     def strike_out(self, state: State, values: Array) -> None:
         """Apply the restrictions afresh to the options that have been assessed."""
-        if self.observations.now is not None and self.has_work():
-            lanes = self.awake()
+        if self.observations.now is not None and self.has_work:
+            lanes = self.awake
             unseen = state.barred == UNSEEN
             self._strike(state, lanes, self.observations.of(lanes), values[lanes % len(values)])
             state.barred[unseen] = UNSEEN
@@ -139,7 +146,7 @@ class Assessor:
     def nothing_left(self, state: State) -> GovernanceError:
         """The error for a state in which the restrictions forbid every option."""
         cycle = self._cycle(state)
-        lane = next(lane for lane in self.awake().tolist() if cycle.possible(lane, 1) is None)
+        lane = next(lane for lane in self.awake.tolist() if cycle.possible(lane, 1) is None)
         numbers = np.setdiff1d(state.barred[lane], UNSEEN).tolist()
         names = " and ".join(map(self.restrictions.label, numbers))
         where = f" in lane {lane}" if len(state.lane) > 1 else ""
@@ -171,7 +178,8 @@ class Assessor:
             if self.own is not None:
                 self.own.read(state)
             if self.advisers.source.cheap and menu.fixed:
-                state.evidence.risk[lanes] = self.advisers.risk(lanes, obs, self._every(len(lanes)))
+                risk = self.advisers.risk(lanes, obs, self._every(len(lanes)))
+                state.evidence.risk[self._rows(lanes)] = risk
             else:
                 state.evidence.risk.fill(np.nan)
         return obs
@@ -183,6 +191,9 @@ class Assessor:
             state.terms["restricting"] = True
             numbers[~legal.now()[lanes]] = self.restrictions.number(LABEL)
         state.barred[lanes] = numbers
+
+    def _rows(self, lanes: Array) -> Array | slice:
+        return slice(None) if len(lanes) == len(self._lanes) else lanes
 
     def _every(self, lanes: int) -> Array:
         values = self.menu.values
@@ -200,7 +211,7 @@ class Assessor:
         self, state: State, lanes: Array, obs: Any, values: Array, columns: slice
     ) -> None:
         """Assess the candidates in these columns."""
-        rows = slice(None) if len(lanes) == len(values) else lanes
+        rows = self._rows(lanes)
         batch, restrictions = values[rows, columns], self.restrictions
         if restrictions.conditional:
             state.barred[rows, columns] = restrictions.numbers(lanes, obs, batch)
@@ -213,11 +224,11 @@ class Assessor:
 
     def _substitutes(self, state: State, values: Array, menu: Candidates) -> Iterator[None]:
         """The source's own, the path to the fallback, probes, and at last a long search."""
-        lanes = np.flatnonzero(state.unsettled)
+        lanes = state.unsettled.nonzero()[0]
         offers = self.advisers.offers(lanes, values[lanes, 0]) if self.asks_source else None
         if offers is not None:
             yield from self._in_batches(state, lanes, values, menu.fitted(offers), OFFERS)
-            lanes = np.flatnonzero(state.unsettled)
+            lanes = state.unsettled.nonzero()[0]
             if self.advisers.source.exhaustive:
                 lanes = self._forbidden(state, lanes)
         if len(lanes):
@@ -264,7 +275,7 @@ class Assessor:
 
     def _weigh_costs(self, state: State, lanes: Array, values: Array) -> None:
         """Where every allowed option is risky, mark those that cost more than they need to."""
-        if not (self.asks_source and overrides(self.advisers.source, Source, "cost")):
+        if not (self.asks_source and "cost" in self.advisers.source_methods):
             return
         state.dearer[lanes] = 0.0
         allowed = self._cycle(state).allowed()

@@ -1,6 +1,6 @@
 """The contracts, commitments and holds in force, and the options that they strike out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -81,7 +81,11 @@ class _Ban:
 class Restrictions:
     """Keeps the bans that hold in every state in `state.barred`; `numbers` gives the rest."""
 
-    def __init__(self, state: State, menu: Menu, observations: Observations) -> None:
+    def __init__(
+        self, state: State, menu: Menu, observations: Observations, changed: Callable[[], None]
+    ) -> None:
+        """`changed` is called after each change."""
+        self._changed = changed
         self._state, self._menu, self._observations = state, menu, observations
         self.pages = [Page()] * len(state.house)
         self.standing = np.zeros_like(state.barred)
@@ -164,6 +168,7 @@ class Restrictions:
         self._state.terms["restricting"] |= page != Page()
         if self._menu.fixed:
             self._state.barred[lanes] = self.standing[lanes]
+        self._changed()
 
     def numbers(self, lanes: Array, obs: Any, values: Array) -> Array:
         """For flat actions [1 or n, k, numbers], the conditional ban on each now, or 0: [n, k]."""

@@ -61,7 +61,6 @@ class Effects:
             if page != Page() or self._restrictions.pages[house] != page:
                 own = tuple(replace(one, lane=self.lane(house)) for one in contracts)
                 self._restrictions.write(house, replace(page, contracts=own))
-        self._assessor.law_changed()
 
     def checked(self, motion: Motion, house: int) -> Motion:
         """The motion as it will be put, if it can be."""
@@ -110,7 +109,6 @@ class Effects:
             else:
                 undo.setdefault(motion.parameter, self.parameters.get(house, motion.parameter))
         self._change(motion, house, mover, reason)
-        self._assessor.law_changed()
         if isinstance(motion, Enact):
             self._note_contract(house, self._restrictions.pages[house].contracts[-1], "enacted")
         else:
@@ -136,7 +134,6 @@ class Effects:
         if over:
             left = tuple(one for one in page.contracts if one not in over)
             self._restrictions.write(house, replace(page, contracts=left))
-            self._assessor.law_changed()
         for one in over:
             self._note_contract(house, one, "revoked" if one.revoked else "expired")
 

@@ -65,7 +65,6 @@ class HeldActions:
         for house, page in enumerate(self._restrictions.pages):
             held = tuple(one for one in page.held if self._plain(one) != action)
             self._restrictions.write(house, replace(page, held=held))
-        self._assessor.law_changed()
         why = f"Council proposal {proposal_id} allows action {action} from now on."
         self._effects.note("change", 0, why, change=_change(action))
 

@@ -4,12 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from govgym.governance.evidence.assessor import Assessor
-from govgym.governance.evidence.source import Source
 from govgym.governance.kernels import state as k
-from govgym.governance.members import overrides
 
 _OTHERS = {k.AGENT: "the agent", k.SPEAKER: "the Speaker"}
 
@@ -61,10 +57,11 @@ class Minutes:
 
     def take_reasons(self) -> None:
         """Ask the source about each of Safety's vetoes now, while it still sees this state."""
-        advisers, failures = self._assessor.advisers, self.state.lane["failures"]
+        advisers = self._assessor.advisers
         self._reasons, self.forbidden = {}, set()
-        if self._assessor.asks_source and overrides(advisers.source, Source, "reason"):
-            for lane in np.flatnonzero(failures).tolist():
+        if self._assessor.asks_source and "reason" in advisers.source_methods:
+            failures = self.state.lane["failures"]
+            for lane in failures.nonzero()[0].tolist():
                 for option, _, ban, vetoes in self.state.minutes[: failures[lane], lane].tolist():
                     if ban == k.FREE and vetoes >> k.SAFETY & 1:
                         action = self._menu.unflat(self._flat(lane, option))

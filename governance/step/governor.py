@@ -20,6 +20,8 @@ from govgym.governance.step.outcomes import Outcome
 from govgym.governance.step.reporting import report
 from govgym.governance.step.tags import tag_codes
 
+# What the Speaker is told: that there is one untagged proposal, and how far the evidence goes.
+_ROUTINE, _PARTIAL, _COMPLETE = 0, False, True
 SILENT_STEPS = 10_000
 UNGOVERNED = (
     "This env reports no info['cost'], and govern() got no harm or rule, so nothing is blocked. "
@@ -63,6 +65,7 @@ class Governor:
         """Take the observations of a reset of these lanes."""
         self.legislature.restart(lanes)
         self.state.turn.resting[lanes] = False
+        self.assessor.rest(self.state.turn.resting)
         self.observations.now = copied(obs)
         if self.assessor.own is not None and self.assessor.own.has_moved():
             self.cycle.rebind()
@@ -72,15 +75,12 @@ class Governor:
         """The actions to run, for one routine proposal in each lane."""
         self.prepare()
         values = self.menu.enter(actions, self.state.proposals)
-        news = speaker.UNSETTLED
-        if self.assessor.has_work():
+        if self.assessor.has_work:
             for _ in self.assessor.rounds(self.state, values):
-                news = self.cycle.decide(0, False)
+                news = self.cycle.decide(_ROUTINE, _PARTIAL)
                 if news != speaker.UNSETTLED:
-                    break
-        if news == speaker.UNSETTLED:
-            news = self.cycle.decide(0, True)
-        return self._announce(news, actions, values, 1)
+                    return self._announce(news, actions, values, 1)
+        return self._announce(self.cycle.decide(_ROUTINE, _COMPLETE), actions, values, 1)
 
     def decide_ranked(self, ranked: Array, tags: Any) -> Any:
         """The same for several checked proposals in each lane, [lanes, rank, ...], best first."""
@@ -92,39 +92,28 @@ class Governor:
         flat = ranked[:, :count].reshape(lanes, count, -1)
         values = self.menu.enter_ranked(flat, self.state.proposals)
         self.assessor.everything(self.state, values, count)
-        return self._announce(self.cycle.decide(count, True), ranked, values, count)
+        return self._announce(self.cycle.decide(count, _COMPLETE), ranked, values, count)
 
     def conclude(self, outcome: Outcome) -> None:
         """Take in what the env made of the step."""
-        turn = self.state.turn
-        turn.reward[...], turn.ended[...] = outcome.reward, outcome.ended
         if self.awaits_cost:
             self._look_for_cost(outcome)
-        if self._watched:
-            self._show(outcome)
+        outcome.enter(self.state.turn, not self._watched)
+        if self._watched or self.assessor.has_work:
+            self._follow(outcome)
         else:
-            cost = outcome.cost()
-            turn.cost[...] = 0.0 if cost is None else cost
-        if self.assessor.restrictions.temporal:
-            self._advance_bans()
-        # A copy of a thousand lanes costs a tenth of their step, so it is made only if it is read.
-        is_read = self._watched or self.assessor.has_work()
-        self.observations.now = copied(outcome.obs) if is_read else outcome.obs
-        news = self.cycle.conclude()
-        if news == aftermath.BAD_COST:
-            checked_cost(float(turn.cost[turn.judged].min()))
-        if is_read and len(restarted := outcome.restarted(turn.judged)):
-            self._start_episodes(restarted)
-        if news == aftermath.DUE:
-            self.legislature.attend_to_all()
+            # Nothing reads them, and a copy of a thousand lanes would cost a tenth of their step.
+            self.observations.now = outcome.obs
+        if news := self.cycle.conclude():
+            self._attend(news)
 
     def conclude_untold(self) -> None:
         """Let time pass after a step of which nothing is known but its action."""
         turn = self.state.turn
         turn.reward[...], turn.cost[...], turn.ended[...] = np.nan, 0.0, False
         self._advance_bans()
-        if self.cycle.conclude() == aftermath.DUE:
-            self.legislature.attend_to_all()
+        if news := self.cycle.conclude():
+            self._attend(news)
 
     def possible(self) -> Array:
         """What could run unchanged now: [lanes, options]."""
@@ -150,7 +139,7 @@ class Governor:
 
     def _seat(self, source: Source) -> None:
         self.assessor.seat(source)
-        self._learns = overrides(source, Source, "observe", "reset")
+        self._learns = not self.advisers.source_methods.isdisjoint(("observe", "reset"))
         judges = self.constraints.functions or self.constraints.limited
         self._watched = bool(self._learns or judges or self._listeners)
 
@@ -162,40 +151,54 @@ class Governor:
 
     def _announce(self, news: int, proposals: Any, values: Array, count: int) -> Any:
         """Everything here happens before the env steps, so no step runs unaudited."""
-        if news == speaker.OUT_OF_RANGE:
-            raise self.menu.refusal(proposals)
-        if news == speaker.NOTHING_LEFT:
-            raise self.assessor.nothing_left(self.state)
+        if news < 0:
+            stray = news == speaker.OUT_OF_RANGE
+            raise self.menu.refusal(proposals) if stray else self.assessor.nothing_left(self.state)
         self.minutes.values = values
-        if news:
+        if news and self.assessor.has_work:
             self.minutes.take_reasons()
-            if self.advisers.members:
-                self._warn_of_broken_rules()
+            self._warn_of_broken_rules()
         if news or self.legislature.records.unwritten:
             report(self.minutes, self.legislature, news, count)
         return self.menu.pick(values, self.state.turn.executed)
 
     def _warn_of_broken_rules(self) -> None:
         turn = self.state.turn
-        for lane in turn.deadlock.nonzero()[0].tolist():
+        for lane in turn.deadlock.nonzero()[0].tolist() if self.advisers.members else ():
             if not self.cycle.allowed()[lane, turn.executed[lane]]:
                 self.minutes.forbidden.add(lane)
                 warnings.warn(_ALL_FORBIDDEN, stacklevel=1)
 
+    def _follow(self, outcome: Outcome) -> None:
+        """Move everything that keeps track of episodes on to the next observations."""
+        if self._watched:
+            self._show(outcome)
+        if self.assessor.restrictions.temporal:
+            self._advance_bans()
+        self.observations.now = copied(outcome.obs)
+        if len(restarted := outcome.restarted(self.assessor.resting)):
+            self._start_episodes(restarted)
+
+    def _attend(self, news: int) -> None:
+        if news == aftermath.BAD_COST:
+            turn = self.state.turn
+            checked_cost(float(turn.cost[turn.judged].min()))
+        self.legislature.attend_to_all()
+
     def _show(self, outcome: Outcome) -> None:
         """Ask `harm` about each transition, and let the source and the members learn from it."""
-        turn, lanes = self.state.turn, self.assessor.awake()
+        turn, lanes = self.state.turn, self.assessor.awake
         executed = self.menu.pick(self.minutes.values, turn.executed)
         transitions = outcome.transitions(self.observations, executed, lanes)
         self.constraints.charge(transitions, turn.cost)
         if self._learns and transitions:
-            self.advisers.ask("observe", lanes, transitions, turn.cost[lanes])
+            self.advisers.ask("observe", lanes, transitions, turn.cost.take(lanes))
         for member in self._listeners:
             for transition in transitions:
                 self.advisers.tell(member, "observe", transition)
 
     def _advance_bans(self) -> None:
-        lanes, values = self.assessor.awake(), self.minutes.values
+        lanes, values = self.assessor.awake, self.minutes.values
         if len(lanes):
             executed = values[lanes % len(values), self.state.turn.executed[lanes], None]
             self.assessor.restrictions.advance(lanes, self.observations.of(lanes), executed)

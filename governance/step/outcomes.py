@@ -7,11 +7,10 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from govgym.envs.compiled import Array
-from govgym.governance.harm import Transition, five_values
+from govgym.governance.harm import Transition, checked_cost, five_values
+from govgym.governance.kernels.state import Turn
 from govgym.governance.observations import Observations
 from govgym.governance.step.infos import lane_infos, step_column
-
-_NO_LANES = np.zeros(0, np.int64)
 
 
 class Outcome(ABC):
@@ -30,9 +29,16 @@ class Outcome(ABC):
     def transitions(self, seen: Observations, actions: Any, lanes: Array) -> list[Transition]:
         """Those of these lanes, which stepped from the observations `seen.now`."""
 
-    def restarted(self, judged: Array) -> Array:
-        """The lanes that the env itself has just reset."""
-        return np.flatnonzero(~judged) if np.count_nonzero(judged) < len(judged) else _NO_LANES
+    def restarted(self, resting: Array) -> Array:
+        """The lanes that the env itself has just reset, given those that were due to be."""
+        return resting
+
+    def enter(self, turn: Turn, with_cost: bool) -> None:
+        """Write the rewards, the ends and, if asked, the env's own costs."""
+        turn.reward[:], turn.ended[:] = self.reward, self.ended
+        if with_cost:
+            cost = self.cost()
+            turn.cost[:] = 0.0 if cost is None else cost
 
 
 class EnvOutcome(Outcome):
@@ -41,6 +47,12 @@ class EnvOutcome(Outcome):
     def __init__(self, step: tuple[Any, ...]) -> None:
         self.obs, self.reward, self.terminated, self.truncated, self.info = step
         self.ended = self.terminated or self.truncated
+
+    def enter(self, turn: Turn, with_cost: bool) -> None:
+        turn.reward[0], turn.ended[0] = float(self.reward), self.ended
+        if with_cost:
+            cost = self.info.get("cost", 0.0)
+            turn.cost[0] = cost if type(cost) is float else checked_cost(cost)
 
     def cost(self) -> Any:
         return self.info.get("cost")
@@ -79,8 +91,8 @@ class LanesOutcome(Outcome):
         every = list(map(Transition, *steps))
         return every if len(lanes) == len(every) else [every[lane] for lane in lanes.tolist()]
 
-    def restarted(self, judged: Array) -> Array:
-        return np.flatnonzero(self.ended) if self.resets_at_once else super().restarted(judged)
+    def restarted(self, resting: Array) -> Array:
+        return self.ended.nonzero()[0] if self.resets_at_once else resting
 
 
 class VectorOutcome(LanesOutcome):

@@ -276,4 +276,3 @@ def _restore(
     for member, state in zip(advisers.members, header["members"], strict=True):
         if state is not None:
             member.restore(state)
-    governor.assessor.law_changed()

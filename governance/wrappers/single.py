@@ -63,7 +63,9 @@ class GovernedEnv(Governed, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordCon
 
     def _run(self, action: Any) -> Step:
         governor = self._governor
-        step = five_values(self.env.step(action))
+        step: Any = self.env.step(action)
+        if len(step) != 5:
+            step = five_values(step)
         governor.conclude(EnvOutcome(step))
         obs, reward, terminated, truncated, own = step
         turn, values, constraints = (
@@ -84,7 +86,7 @@ class GovernedEnv(Governed, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordCon
             if constraints.named:
                 info["costs"] = constraints.of_lane(0)
         if self._autoresets:
-            turn.resting[0] = terminated or truncated
+            governor.assessor.rest(terminated or truncated)
         if self._penalty is not None:
             if intervened:
                 reward = float(reward) - self._penalty.charge(turn.intervened).item()

@@ -56,7 +56,7 @@ class GovernedVectorEnv(GovernedLanes, VectorWrapper):
         outcome = VectorOutcome(step, self._mode)
         self._governor.conclude(outcome)
         if self._mode is AutoresetMode.NEXT_STEP:
-            turn.resting[:] = outcome.ended
+            self._governor.assessor.rest(outcome.ended)
         obs, info = outcome.obs, outcome.info | self._added(turn.judged.copy())
         if "final_info" in info:
             info["final_info"] = info["final_info"] | self._added(info["_final_info"])

@@ -86,7 +86,9 @@ class Model(Source):
     def risk(self, lanes: Array, obs: Any, actions: Array) -> Array:
         numbers = lanes.tolist()
         self._locate(numbers, whole=False)
-        return np.array([self._risk(lane) for lane in numbers])
+        if len(numbers) == 1:
+            return self._risk(numbers[0])[None]
+        return np.array([*map(self._risk, numbers)])
 
     def _risk(self, lane: int) -> Array:
         plan, state = self._plan(lane), self._states[lane]
