@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -85,11 +85,6 @@ def specialise(function: Any, *arguments: Any) -> Callable[..., Any]:
     if is_jitted(function):
         function = function.compile(tuple(map(numba.typeof, arguments)))
     return cast(Callable[..., Any], function)
-
-
-def bind(function: Any, *arguments: Any) -> Callable[[], Any]:
-    """The specialised call with these very arguments."""
-    return partial(specialise(function, *arguments), *arguments)
 
 
 def record(**fields: Any) -> np.dtype[Any]:

@@ -1,6 +1,5 @@
 """Evidence that an env offers itself, through `evidence()` and `evidence_terms`."""
 
-import copy
 from collections.abc import Mapping
 from difflib import get_close_matches
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from govgym.envs.compiled import Array
 from govgym.governance.evidence.access import Access, NativeAccess
 from govgym.governance.evidence.access.lanes import owner
-from govgym.governance.evidence.access.trial import findings_for, unobserved
+from govgym.governance.evidence.access.trial import findings_for
 from govgym.governance.evidence.source import Source, Unfit
 from govgym.governance.harm import GovernanceError
 from govgym.governance.kernels.state import Evidence, State
@@ -49,19 +48,12 @@ def _is_evidence(env: Any) -> bool:
         return False
     if owner(env, "evidence_terms") is not None:
         return True
-    with unobserved():
-        try:
-            twin = copy.deepcopy(holder)
-            twin.render_mode = None
-            twin.reset(seed=0)
-        except Exception:
-            return True  # It cannot be tried, so the first step will tell.
-        try:
-            given = twin.evidence()
-        except TypeError:
-            return False
-        except Exception:
-            return True
+    try:
+        given = holder.evidence()
+    except TypeError:
+        return False
+    except Exception:
+        return True  # It may need a reset, so the first step will tell.
     names = Evidence._fields
     return isinstance(given, Mapping) and any(get_close_matches(str(key), names) for key in given)
 

@@ -14,6 +14,7 @@ from govgym.governance.evidence.source import NoEvidence, Source, Unfit
 from govgym.governance.founding.keywords import Keywords
 from govgym.governance.harm import Constraints
 from govgym.governance.observations import Observations
+from govgym.governance.waiting import announced
 
 if TYPE_CHECKING:
     from govgym.governance.evidence.forecast.source import Forecast
@@ -95,7 +96,8 @@ def _for_harm(setting: Setting, passed_over: list[str]) -> Source:
 
 def _warned(what: str, reason: Unfit) -> str:
     words = f"The env's {what} is not used. {reason}"
-    warnings.warn(f"{words} govern takes the next source of evidence.", stacklevel=2)
+    instead = 'govern takes the next source; evidence="simulate" is slower, but blocks sooner.'
+    warnings.warn(f"{words} {instead}", stacklevel=2)
     return words
 
 
@@ -124,7 +126,8 @@ def _model(setting: Setting) -> Source:
             raise ValueError('evidence="model" needs harm=...: a transition table holds no cost.')
         if not _has_table(setting):
             raise ValueError('evidence="model" needs a Discrete action space and a table env.P.')
-        live = LiveTables(access, menu.values[0, :, 0].tolist(), constraints)
+        with announced("Reading the env's transition table, and checking it against the env"):
+            live = LiveTables(access, menu.values[0, :, 0].tolist(), constraints)
     assert isinstance(menu, Numbered)
     budget, per_lane = keywords["risk_budget"] or 0.0, keywords["parliament_per_lane"]
     return Model(live, observations, menu, constraints, budget, per_lane)

@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from govgym.envs.compiled import Array, Rebinding, bind, specialise
+from govgym.envs.compiled import Array, Rebinding, specialise
 from govgym.governance.kernels import aftermath, scoring, speaker
 from govgym.governance.kernels.state import State
+from govgym.governance.waiting import announced
+
+_FLAGS = np.zeros((1, 1), np.bool_)
 
 
 class Cycle(Rebinding):
@@ -23,16 +27,15 @@ class Cycle(Rebinding):
 
     @cached_property
     def decide(self) -> Callable[[int, bool], int]:
-        return partial(specialise(speaker.decide, self.state, 0, True), self.state)
+        return self._bound(speaker.decide, 0, True)
 
     @cached_property
     def conclude(self) -> Callable[[], int]:
-        return bind(aftermath.conclude, self.state)
+        return self._bound(aftermath.conclude)
 
     @cached_property
     def _survey(self) -> Callable[[int, Array], bool]:
-        example = np.zeros((1, 1), np.bool_)
-        return partial(specialise(speaker.survey, self.state, 0, example), self.state)
+        return self._bound(speaker.survey, 0, _FLAGS)
 
     def possible(self, first: int, lanes: int) -> Array | None:
         """What could run now in these lanes, [lanes, options]; None if one has nothing left."""
@@ -47,9 +50,13 @@ class Cycle(Rebinding):
 
     @cached_property
     def _mark_allowed(self) -> Callable[[Array], None]:
-        example = np.zeros((1, 1), np.bool_)
-        return partial(specialise(scoring.mark_allowed, self.state, example), self.state)
+        return self._bound(scoring.mark_allowed, _FLAGS)
 
     def rebind(self) -> None:
         """Look for the env's live arrays again."""
         self.__dict__ = self.__getstate__()
+
+    def _bound(self, entry: Any, *examples: Any) -> Callable[..., Any]:
+        """The entry with the state as its first argument. The examples give the others' types."""
+        with announced("Compiling the Parliament's kernels, which are then kept on disk"):
+            return partial(specialise(entry, self.state, *examples), self.state)

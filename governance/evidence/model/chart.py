@@ -11,6 +11,7 @@ from govgym.governance.evidence.model import solver, spending
 from govgym.governance.evidence.model.keeper import Reading
 from govgym.governance.evidence.model.table import Table
 from govgym.governance.observations import Observations
+from govgym.governance.waiting import announced
 
 _KEPT_PLANS = 8
 
@@ -52,11 +53,15 @@ class Chart:
         if key not in self._plans:
             if len(self._plans) >= _KEPT_PLANS:
                 self._plans.clear()
-            reserves = None
-            if self._limits.any():
-                reserves = spending.Reserves(self.table, banned, self._limits, self.reading.horizon)
-            self._plans[key] = Plan(banned, solver.risks(self.table, banned), reserves)
+            with announced("Solving the env's transition table"):
+                self._plans[key] = self._solve(banned)
         return self._plans[key]
+
+    def _solve(self, banned: Array) -> Plan:
+        reserves = None
+        if self._limits.any():
+            reserves = spending.Reserves(self.table, banned, self._limits, self.reading.horizon)
+        return Plan(banned, solver.risks(self.table, banned), reserves)
 
     @cached_property
     def outcomes(self) -> list[dict[Any, float]]:
