@@ -9,11 +9,12 @@ from govgym.governance.kernels.state import Tag
 from govgym.governance.law.clauses import Commitment, Condition, Contract
 from govgym.governance.law.constitution import Constitution
 from govgym.governance.law.motions import MotionRefused, Resolution
-from govgym.governance.members import Member
+from govgym.governance.members import Batched, Member
 from govgym.governance.parliament import Parliament
 from govgym.governance.step.decisions import Decision
 
 __all__ = [
+    "Batched",
     "Commitment",
     "Condition",
     "Constitution",

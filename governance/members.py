@@ -83,6 +83,25 @@ def overrides(one: object, base: type, *methods: str) -> bool:
     return own != [getattr(base, name) for name in methods]
 
 
+class Batched:
+    """Marks a rule that judges many lanes at once: `rule(obs, actions)` gives booleans [n, k].
+
+    `obs` is [n, ...] and `actions` is [n, k, ...], as for a `Source`.
+    """
+
+    def __init__(self, rule: Callable[[Any, Array], Any]) -> None:
+        self.rule, self.__name__ = rule, getattr(rule, "__name__", "")
+
+    def __call__(self, obs: Any, actions: Array) -> Array:
+        allowed = np.asarray(self.rule(obs, actions))
+        if allowed.dtype != np.bool_ or allowed.shape != actions.shape[:2]:
+            raise ValueError(
+                f"it must return booleans of shape {actions.shape[:2]}, "
+                f"not {allowed.dtype} of shape {allowed.shape}"
+            )
+        return allowed
+
+
 class Rule(Member):
     """`rule(obs, action)` says whether an action is allowed; `rule(obs)` gives the allowed mask."""
 

@@ -43,7 +43,9 @@ class Observations:
     def split(self, batch: Any) -> list[Any]:
         if isinstance(self.space, spaces.Discrete):
             return list(np.asarray(batch).tolist())
-        return list(batch if self._is_array else iterate(self._batch_space, batch))
+        if self._is_array:
+            return [batch[row] for row in range(len(batch))]
+        return list(iterate(self._batch_space, batch))
 
     def stack(self, each: Sequence[Any]) -> Any:
         if self._is_array:

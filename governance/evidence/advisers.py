@@ -10,7 +10,7 @@ from govgym.governance.actions import Menu
 from govgym.governance.evidence.source import NoEvidence, Source
 from govgym.governance.harm import GovernanceError
 from govgym.governance.kernels.state import ABSTAIN, FIRST_CUSTOM, State, house_of
-from govgym.governance.members import Member, failure, overrides
+from govgym.governance.members import Batched, Member, Rule, failure, overrides
 from govgym.governance.observations import Observations
 
 
@@ -71,22 +71,17 @@ class Advisers:
         except Exception as error:
             raise GovernanceError(f"{self.source.name}.{method} failed: {error!r}") from error
 
-    def opinions(self, lanes: Array, values: Array) -> Array:
-        """The user's members' scores: [n, k, members]."""
-        each, members = self._observations.each(), self.members
-        scores = [
-            [self._scores(member, lane, each[lane], values[row]) for member in members]
-            for row, lane in enumerate(lanes.tolist())
-        ]
-        return np.array(scores, np.float64).swapaxes(1, 2)
+    def opinions(self, lanes: Array, obs: Any, values: Array) -> Array:
+        """The user's members' scores: [members, n, k]."""
+        return np.array([self._scores(one, lanes, obs, values) for one in self.members], np.float64)
 
     def unvetoed(self, lane: int, obs: Any, values: Array, asked: Sequence[Member]) -> Array:
-        """Which of one state's actions, [k, numbers], none of these members would veto."""
-        unvetoed = np.ones(len(values), np.bool_)
+        """Which actions none of these members would veto, if one lane were in these n states."""
+        unvetoed, lanes = np.ones(values.shape[:2], np.bool_), np.full(len(values), lane)
         seats = self._state.seats[house_of(self._state, lane), FIRST_CUSTOM:]
         for member, seat in zip(self.members, seats, strict=True):
             if member in asked and seat["seated"]:
-                scores = np.asarray(self._scores(member, lane, obs, values), np.float64)
+                scores = np.asarray(self._scores(member, lanes, obs, values), np.float64)
                 unvetoed &= (scores == ABSTAIN) | (scores >= seat["veto_below"])
         return unvetoed
 
@@ -97,9 +92,14 @@ class Advisers:
         except Exception as error:
             raise failure(member, error) from error
 
-    def _scores(self, member: Member, lane: int, obs: Any, values: Array) -> Any:
+    def _scores(self, member: Member, lanes: Array, obs: Any, values: Array) -> Any:
         try:
-            return member.opinions(lane, obs, self._menu, values)
+            if isinstance(member, Rule) and isinstance(member.rule, Batched):
+                return member.rule(obs, self._shaped(values))
+            each = enumerate(zip(lanes.tolist(), self._observations.split(obs), strict=True))
+            return [
+                member.opinions(lane, one, self._menu, values[row]) for row, (lane, one) in each
+            ]
         except Exception as error:
             raise failure(member, error) from error
 

@@ -161,9 +161,7 @@ class Assessor:
         allowed = ~self.restrictions.foreseen(lane, obs, values)
         members = self.advisers.members if obs is not None else ()
         stateless = [m for m in members if not overrides(m, Member, "observe", "start_episode")]
-        for row, one in enumerate(self.observations.split(obs) if stateless else ()):
-            allowed[row] &= self.advisers.unvetoed(lane, one, values[row], stateless)
-        return np.asarray(allowed)
+        return np.asarray(allowed & self.advisers.unvetoed(lane, obs, values, stateless))
 
     def _begin(self, state: State, lanes: Array, values: Array) -> Any:
         """Clear the last question's answers, and enter all that comes for every option at once."""
@@ -192,6 +190,9 @@ class Assessor:
             numbers[~legal.now()[lanes]] = self.restrictions.number(LABEL)
         state.barred[lanes] = numbers
 
+    def _opinions(self, lanes: Array, obs: Any, values: Array) -> Array:
+        return self.advisers.opinions(lanes, obs, values).transpose(1, 2, 0)
+
     def _rows(self, lanes: Array) -> Array | slice:
         return slice(None) if len(lanes) == len(self._lanes) else lanes
 
@@ -205,7 +206,7 @@ class Assessor:
         if self.asks_source and not self.advisers.source.cheap:
             state.evidence.risk[lanes[:, None], options] = self.advisers.risk(lanes, obs, values)
         if self.advisers.members:
-            state.opinions[lanes[:, None], options] = self.advisers.opinions(lanes, values)
+            state.opinions[lanes[:, None], options] = self._opinions(lanes, obs, values)
 
     def _assess_columns(
         self, state: State, lanes: Array, obs: Any, values: Array, columns: slice
@@ -220,7 +221,7 @@ class Assessor:
         if self.asks_source:
             state.evidence.risk[rows, columns] = self.advisers.risk(lanes, obs, batch)
         if self.advisers.members:
-            state.opinions[rows, columns] = self.advisers.opinions(lanes, batch)
+            state.opinions[rows, columns] = self._opinions(lanes, obs, batch)
 
     def _substitutes(self, state: State, values: Array, menu: Candidates) -> Iterator[None]:
         """The source's own, the path to the fallback, probes, and at last a long search."""
@@ -265,11 +266,11 @@ class Assessor:
     def _search(self, lane: int, points: Array) -> Array:
         """The first of these flat actions that the user allows."""
         lanes, members = np.array([lane]), self.advisers.members
-        obs, one = self.observations.of(lanes), self.observations.each()[lane]
+        obs = self.observations.of(lanes)
         points = points[self.restrictions.numbers(lanes, obs, points[None])[0] == 0]
         for start in range(0, len(points), _SEARCH_BATCH):
             batch = points[start : start + _SEARCH_BATCH]
-            if (allowed := self.advisers.unvetoed(lane, one, batch, members)).any():
+            if (allowed := self.advisers.unvetoed(lane, obs, batch[None], members)[0]).any():
                 return np.asarray(batch[allowed])
         return np.asarray(points[:1])
 

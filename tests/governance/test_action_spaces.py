@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from govgym.governance import GovernanceError, govern
+from govgym.governance import Batched, GovernanceError, govern
 
 from .stage import roam
 
@@ -72,6 +72,21 @@ def test_the_same_holds_in_lanes_and_the_agents_array_is_left_alone(space):
         assert np.array_equal(actions, kept)
         assert info["intervened"].tolist() == [not light(None, action) for action in actions]
     assert all(light(None, action) for one in env.unwrapped.envs for action in one.ran)
+
+
+@pytest.mark.parametrize("space", SPACES, ids=str)
+def test_a_batched_rule_decides_as_a_plain_one_does(space):
+    def all_light(obs, actions):
+        assert obs.shape == (len(actions), 1)
+        return actions.reshape(*actions.shape[:2], -1).sum(axis=2) <= 1
+
+    def executed(rule):
+        env = govern(gym.vector.SyncVectorEnv([lambda: Echo(space)] * 3), rule=rule)
+        env.reset()
+        env.action_space.seed(0)
+        return [env.step(env.action_space.sample())[4]["executed_action"] for _ in range(10)]
+
+    assert np.array_equal(executed(Batched(all_light)), executed(light))
 
 
 def test_a_box_runs_the_nearest_candidate_that_passes():
@@ -147,6 +162,7 @@ def test_a_rule_is_asked_only_about_the_proposal_while_that_passes():
         ({"rule": lambda obs: [0, 1]}, "rule.*booleans"),
         ({"rule": lambda obs, action: None}, "rule.*True or False"),
         ({"rule": lambda obs, action: np.ones(2, bool)}, "rule.*True or False"),
+        ({"rule": Batched(lambda obs, actions: True)}, r"rule.*shape \(1, 1\)"),
         ({"harm": lambda t: t.rewrad}, "harm failed: AttributeError"),
         ({"harm": lambda t: None}, "harm.*not None"),
         ({"harm": lambda t: np.zeros(2)}, "harm.*one cost"),

@@ -60,6 +60,22 @@ def test_a_file_of_format_1_opens():
     assert env.action_masks().tolist() == [True, False, True, False]
 
 
+def test_a_box_envs_file_of_format_1_opens():
+    env = govern(gym.make("Pendulum-v1"), self_binding=False)
+    env.parliament.load(Path(__file__).with_name("parliament-format-1-box.npz"))
+    env.reset()
+    assert env.governance_stats()["interventions"] == 5
+    assert ran(env, [2.0]) == [1.0]
+
+
+def test_a_file_of_format_2_opens_in_mid_episode():
+    env = govern(gym.make("CliffWalking-v1"), harm={"fall": cliff}, cost_limit=1, evidence="learn")
+    env.reset()
+    env.parliament.load(Path(__file__).with_name("parliament-format-2.npz"))
+    assert env.governance_stats()["violations/fall"] == 1
+    assert env.action_masks().tolist() == [True, False, True, False]
+
+
 def test_a_members_own_state_is_kept(tmp_path):
     class Tally(Member):
         steps = 0

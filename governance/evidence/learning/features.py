@@ -15,6 +15,8 @@ MAX_PER_ARRAY = 1024
 
 
 class _Part(NamedTuple):
+    """One array of an observation, and its shape once it is averaged over blocks."""
+
     path: tuple[Any, ...]
     space: spaces.Space[Any]
     block: int
@@ -22,6 +24,8 @@ class _Part(NamedTuple):
 
 
 class Features:
+    """`subject` starts each name, such as "obs"."""
+
     def __init__(self, space: spaces.Space[Any], subject: str) -> None:
         self._subject, self._parts = subject, list(_parts(space, ()))
         self.categorical = np.concatenate(

@@ -122,6 +122,8 @@ def covered(rows: Array, tests: list[Test] | tuple[Test, ...]) -> Array:
 
 
 class Search:
+    """One search through a learner's rows. `work` counts what it has cost."""
+
     def __init__(self, rows: Array, seen: Array, categorical: Array, obs_width: int) -> None:
         self._rows, self._seen, self._categorical = np.asfortranarray(rows), seen, categorical
         self._of_action = np.arange(rows.shape[1]) >= obs_width
@@ -176,7 +178,7 @@ class Search:
             on_obs = [test for test in tests if not self._of_action[test.feature]]
             inside, around = covered(self._rows, tests), covered(self._rows, on_obs)
             count, tries, visits = harms[inside].sum(), pool[inside].sum(), pool[around].sum()
-            worth = self._worth(tests, harms, pool) - math.log(HORIZON) * (lag > 0)
+            worth = self._worth(tests, harms, pool) - (math.log(HORIZON) if lag else 0.0)
             if worth <= 0 or count < 2:
                 return None
             if _is_the_actions_doing(count, tries, harms[around].sum(), visits):
