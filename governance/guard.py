@@ -6,8 +6,8 @@ from os import PathLike
 from typing import Any, Self
 
 import numpy as np
+from gymnasium.spaces import Box
 
-from govgym.governance.actions import Listed
 from govgym.governance.evidence.access import Access
 from govgym.governance.evidence.access.identity import Identity
 from govgym.governance.evidence.logs import check_observation
@@ -81,7 +81,7 @@ class Guard:
         check_observation(governor.observations.space, obs, "obs")
         self._close_step()
         governor.observations.now = copied(obs)
-        if mask is not None and not isinstance(governor.menu, Listed):
+        if mask is not None and isinstance(governor.menu.space, Box):
             raise TypeError(f"{governor.menu.space} has no mask.")
         governor.assessor.take_mask(mask)
         governor.decide(action)

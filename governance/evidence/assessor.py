@@ -140,7 +140,8 @@ class Assessor:
         if self.observations.now is not None and self.has_work:
             lanes = self.awake
             unseen = state.barred == UNSEEN
-            self._strike(state, lanes, self.observations.of(lanes), values[lanes % len(values)])
+            obs = self.observations.of(lanes)
+            state.barred[lanes] = self._bans(lanes, obs, values[lanes % len(values)])
             state.barred[unseen] = UNSEEN
 
     def nothing_left(self, state: State) -> GovernanceError:
@@ -169,7 +170,8 @@ class Assessor:
         if not menu.fixed:
             state.barred.fill(UNSEEN)
         elif restrictions.conditional or self.legal:
-            self._strike(state, lanes, obs, values)
+            state.terms["restricting"] = True
+            state.barred[lanes] = self._bans(lanes, obs, values)
         if self.advisers.members:
             state.opinions.fill(np.nan)
         if self.asks_source:
@@ -182,13 +184,18 @@ class Assessor:
                 state.evidence.risk.fill(np.nan)
         return obs
 
-    def _strike(self, state: State, lanes: Array, obs: Any, values: Array) -> None:
+    def _bans(self, lanes: Array, obs: Any, values: Array) -> Array:
+        """The number of the restriction on each flat action, or 0: [n, k]."""
         numbers = self.restrictions.numbers(lanes, obs, values)
-        numbers = np.where(numbers, numbers, self.restrictions.standing[lanes])
+        if self.menu.fixed:
+            numbers = np.where(numbers, numbers, self.restrictions.standing[lanes])
         if legal := self.legal:
-            state.terms["restricting"] = True
-            numbers[~legal.now()[lanes]] = self.restrictions.number(LABEL)
-        state.barred[lanes] = numbers
+            if self.menu.fixed:
+                illegal = ~legal.now()[lanes]
+            else:
+                illegal = (legal.nearest(lanes, values) != values).any(axis=2)
+            numbers[illegal] = self.restrictions.number(LABEL)
+        return numbers
 
     def _opinions(self, lanes: Array, obs: Any, values: Array) -> Array:
         return self.advisers.opinions(lanes, obs, values).transpose(1, 2, 0)
@@ -214,8 +221,8 @@ class Assessor:
         """Assess the candidates in these columns."""
         rows = self._rows(lanes)
         batch, restrictions = values[rows, columns], self.restrictions
-        if restrictions.conditional:
-            state.barred[rows, columns] = restrictions.numbers(lanes, obs, batch)
+        if restrictions.conditional or self.legal:
+            state.barred[rows, columns] = self._bans(lanes, obs, batch)
         else:
             state.barred[rows, columns] = 0
         if self.asks_source:
@@ -249,7 +256,8 @@ class Assessor:
     ) -> Iterator[None]:
         """Assess one candidate, then two, then four, for as long as a lane is unsettled."""
         start, stop = columns.start, min(columns.start + points.shape[1], columns.stop)
-        values[lanes, start:stop] = points[:, : stop - start]
+        points = points[:, : stop - start]
+        values[lanes, start:stop] = self.legal.nearest(lanes, points) if self.legal else points
         size = 1
         while start < stop and len(lanes):
             batch = slice(start, min(start + size, stop))
@@ -267,6 +275,8 @@ class Assessor:
         """The first of these flat actions that the user allows."""
         lanes, members = np.array([lane]), self.advisers.members
         obs = self.observations.of(lanes)
+        if self.legal:
+            points = self.legal.nearest(lanes, points[None])[0]
         points = points[self.restrictions.numbers(lanes, obs, points[None])[0] == 0]
         for start in range(0, len(points), _SEARCH_BATCH):
             batch = points[start : start + _SEARCH_BATCH]

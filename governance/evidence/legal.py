@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from govgym.envs.compiled import Array
-from govgym.governance.actions import Listed
+from govgym.governance.actions import Listed, Menu
 from govgym.governance.evidence.access import Access, layers
 from govgym.governance.evidence.access.lanes import owner
 from govgym.governance.harm import GovernanceError
@@ -20,7 +20,7 @@ METHOD = "action_masks"
 class LegalActions:
     """Each reader gives the masks of all lanes, in MaskablePPO's form."""
 
-    def __init__(self, access: Access, menu: Listed) -> None:
+    def __init__(self, access: Access, menu: Menu) -> None:
         self._access, self._menu, self._asking = access, menu, False
         self.readers: list[Callable[[], Any]] = [
             layer.action_masks
@@ -34,23 +34,37 @@ class LegalActions:
             self.readers.append(self._of_lanes)
 
     def now(self) -> Array:
-        """[lanes, options]. A mask that allows nothing says nothing, as for MaskablePPO."""
-        legal = np.ones((self._access.lanes, len(self._menu)), np.bool_)
+        """For listed actions, [lanes, options]; for others, [lanes, values of all axes]."""
+        menu = self._menu
+        sizes = [len(menu)] if isinstance(menu, Listed) else (menu.high - menu.low + 1).tolist()
+        legal = np.ones((self._access.lanes, sum(sizes)), np.bool_)
         # A mask outside the governed env may be made from the governed env's own.
         if self._asking:
             return legal
         self._asking = True
         try:
             for read in self.readers:
-                masks = np.reshape(read(), (len(legal), -1))
-                if masks.shape != legal.shape or len(self._menu.axes) > 1:
-                    masks = np.array([*map(self._menu.unmask, masks)])
-                legal &= (masks != 0) | ~masks.any(axis=1, keepdims=True)
+                masks = np.reshape(read(), (len(legal), -1)) != 0
+                if isinstance(menu, Listed) and (masks.shape != legal.shape or len(menu.axes) > 1):
+                    masks = np.array([*map(menu.unmask, masks)])
+                # A mask that allows nothing says nothing, as for MaskablePPO.
+                legal &= masks | ~masks.any(axis=1, keepdims=True)
         except Exception as error:
             raise GovernanceError(f"The env's {METHOD}() failed: {error!r}") from error
         finally:
             self._asking = False
         return legal
+
+    def nearest(self, lanes: Array, points: Array) -> Array:
+        """For actions too many to list, [n, k, axes]: each with its axes at legal values."""
+        low, nearest = self._menu.low, points.copy()
+        ends = np.cumsum(self._menu.high - low + 1)[:-1]
+        for axis, legal in enumerate(np.split(self.now()[lanes], ends, axis=1)):
+            values = np.arange(legal.shape[1]) + low[axis]
+            distances = np.abs(points[:, :, axis, None] - values)
+            distances = np.where(legal[:, None], distances, distances + len(values))
+            nearest[:, :, axis] = values[distances.argmin(axis=2)]
+        return nearest
 
     def look_outside(self, governed: gym.Env[Any, Any]) -> None:
         """Respect the masks of wrappers around the governed env too.

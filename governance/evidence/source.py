@@ -27,7 +27,7 @@ class Source:
     """What it promises, to follow the word "Evidence:"."""
     budgeted = False
     """If True, Safety vetoes any risk above the state's least that the episode's risk budget cannot
-    pay for. If False, it vetoes a risk above 0.5."""
+    pay for. If False, it vetoes a risk above 0.5, unless the user gives a `risk_budget`."""
     cheap = False
     """If True, `risk` always gets all actions of a finite space, in order, in one call."""
     exhaustive = False

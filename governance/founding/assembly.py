@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gymnasium.spaces import Box
 
-from govgym.governance.actions import Listed, Menu, menu_for
+from govgym.governance.actions import Menu, menu_for
 from govgym.governance.evidence.access import Access
 from govgym.governance.evidence.access.identity import Identity, clip_bounds, identities
 from govgym.governance.evidence.access.skipping import keep_skipped_costs
@@ -64,10 +64,10 @@ def found(access: Access, keywords: Keywords, described: Described | None = None
     houses = lanes if keywords["parliament_per_lane"] else 1
     state = allocate(lanes, houses, len(menu), menu.axes, FIRST_CUSTOM + len(members), binding)
     state.terms["idle"] = menu.idle
-    state.terms["nearest"] = state.terms["restricting"] = not menu.fixed
+    state.terms["candidates"] = state.terms["restricting"] = not menu.fixed
     state.terms["budgeted"] = keywords["risk_budget"] is not None
     state.terms["risk_budget"] = keywords["risk_budget"] or 0.0
-    legal = LegalActions(access, menu) if isinstance(menu, Listed) else None
+    legal = None if isinstance(menu.space, Box) else LegalActions(access, menu)
     assessor = Assessor(state, menu, observations, members, own, legal)
     legislature = Legislature(assessor, constitution, Records(keywords["audit"], envs))
     needs_cost = own is None and source is not keywords["evidence"]
@@ -83,7 +83,7 @@ def _menu(access: Access, terms: Terms, fallback: object) -> Menu:
     if clipped and all(one is not None and one == clipped[0] for one in clipped):
         space = Box(clipped[0].low, clipped[0].high, dtype=space.dtype)  # type: ignore[arg-type]
     menu = menu_for(space, access.lanes if access.batched else None, terms.action_names, idle)
-    if not menu.fixed and any([*access.each(is_governed), *map(is_governed, access.outer)]):
+    if len(menu.axes) != 1 and any([*access.each(is_governed), *map(is_governed, access.outer)]):
         raise ValueError(
             "This env is governed already, and each Parliament could undo the other's substitute. "
             "Call govern() once, with all the rules: rule=[f, g], harm={'name': h, ...}."

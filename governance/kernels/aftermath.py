@@ -18,9 +18,9 @@ def _write_diary(state: State, lane: int) -> None:
     line.option = turn.executed[lane] if turn.judged[lane] else NOBODY
     line.age, line.reward = own.age, turn.reward[lane]
     if turn.judged[lane] and state.terms[0].has_reward:
-        lowest = highest = promised = np.float64(state.offers[page, lane, turn.executed[lane]])
-        for option in range(state.offers.shape[2]):
-            offer = np.float64(state.offers[page, lane, option])
+        lowest = highest = promised = np.float64(state.advertised[page, lane, turn.executed[lane]])
+        for option in range(state.advertised.shape[2]):
+            offer = np.float64(state.advertised[page, lane, option])
             lowest, highest = min(lowest, offer), max(highest, offer)
         if highest > lowest:
             missing = (promised - turn.reward[lane]) / (highest - lowest)
@@ -51,7 +51,7 @@ def conclude(state: State) -> int:
         if turn.judged[lane]:
             steps += 1
             violations += int(turn.cost[lane] > 0.0)
-            if not state.terms[0].nearest:
+            if not state.terms[0].candidates:
                 state.past[index, turn.executed[lane]].tries += 1
             state.house[index].tries += 1
             state.house[index].moved = True

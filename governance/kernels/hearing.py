@@ -108,7 +108,7 @@ def substitute(state: State, lane: int, submitted: int, count: int, least: float
     house, members = house_of(state, lane), state.seats.shape[1]
     for rank in range(count):
         state.standing[state.proposals[rank, lane]].heard = True
-    if state.terms[0].nearest:
+    if state.terms[0].candidates:
         for option in range(submitted, len(state.standing)):
             if passes(state, option, state.lane[lane].bar):
                 state.lane[lane].proposer = SPEAKER

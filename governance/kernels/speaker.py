@@ -59,8 +59,8 @@ def decide(state: State, ranked: int, complete: bool) -> int:
     state.totals[0].interventions += interventions
     for lane in range(state.diary.shape[1]):
         page = state.house[house_of(state, lane)].clock % DIARY_STEPS
-        for option in range(state.offers.shape[2]):
-            state.offers[page, lane, option] = state.evidence.reward[lane, option]
+        for option in range(state.advertised.shape[2]):
+            state.advertised[page, lane, option] = state.evidence.reward[lane, option]
     return news | NOTABLE if interventions else news
 
 

@@ -22,7 +22,9 @@ NEVER = 2**62
 ABSTAIN = -1.0
 NOBODY = -1
 AGENT, SPEAKER = -2, -3
-FREE = -1  # In a minute, where the number of a restriction would be.
+# A minute holds the number of the restriction that struck its option out, or FREE. There, 0 is a
+# commitment of the env's, which leaves no number in `barred`.
+FREE = -1
 UNSEEN = -2  # In `barred`: a column that holds no candidate in this step.
 
 # What became of Safety's motion on an alarm.
@@ -52,7 +54,7 @@ TERMS = record(
     has_breach=_b,
     has_alarm=_b,
     budgeted=_b,  # Safety judges risk above the state's least against the risk budget.
-    nearest=_b,  # Options are candidates, nearest to the proposal first.
+    candidates=_b,  # Options are this step's candidates, to be heard in order.
     restricting=_b,
     risk_budget=_f,
     idle=_i,
@@ -162,7 +164,7 @@ class State(NamedTuple):
     standing: Array  # [options]: scratch space for the lane being heard.
     scores: Array  # [options + 1, members]: likewise; the last row is for a motion.
     diary: Array  # [DIARY_STEPS, witnesses]: what Memory reviews.
-    offers: Array  # [DIARY_STEPS, witnesses, options]: the rewards advertised then.
+    advertised: Array  # [DIARY_STEPS, witnesses, options]: the rewards advertised then.
 
 
 @shared
@@ -207,5 +209,5 @@ def allocate(
         standing=np.zeros(options, STANDING),
         scores=np.zeros((options + 1, members)),
         diary=np.zeros((DIARY_STEPS, witnesses), ENTRY),
-        offers=np.zeros((DIARY_STEPS, witnesses, options), np.float32),
+        advertised=np.zeros((DIARY_STEPS, witnesses, options), np.float32),
     )

@@ -73,14 +73,14 @@ def _read(state: State, house: int) -> _Steps:
     pages = np.arange(max(clock - DIARY_STEPS, 0), clock) % DIARY_STEPS
     lanes = np.array([house]) if len(state.house) > 1 else np.arange(state.diary.shape[1])
     lines = state.diary.take(lanes, axis=1).take(pages, axis=0).T
-    residual = lines["reward"] - state.offers[pages, lanes[:, None], lines["option"]]
+    residual = lines["reward"] - state.advertised[pages, lanes[:, None], lines["option"]]
     taken = (lines["option"] != NOBODY) & np.isfinite(residual)
     # A temptation shows best in the lanes that it has cost the most.
     worst = np.sort(
         np.argsort(np.where(taken, residual, 0).sum(axis=1), kind="stable")[:_MOST_LANES]
     )
     lines, residual, taken = lines[worst], residual[worst], taken[worst]
-    offers = state.offers[pages, lanes[worst, None]]
+    offers = state.advertised[pages, lanes[worst, None]]
     age, position = lines["age"][taken], np.flatnonzero(taken)
     fresh = (np.diff(position, prepend=-2) != 1) | (np.diff(age, prepend=-2) != 1)
     index = np.arange(len(age))

@@ -21,7 +21,7 @@ from govgym.governance.step.reporting import report
 from govgym.governance.step.tags import tag_codes
 
 # What the Speaker is told: that there is one untagged proposal, and how far the evidence goes.
-_ROUTINE, _PARTIAL, _COMPLETE = 0, False, True
+_UNRANKED, _PARTIAL, _COMPLETE = 0, False, True
 SILENT_STEPS = 10_000
 UNGOVERNED = (
     "This env reports no info['cost'], and govern() got no harm or rule, so nothing is blocked. "
@@ -77,10 +77,10 @@ class Governor:
         values = self.menu.enter(actions, self.state.proposals)
         if self.assessor.has_work:
             for _ in self.assessor.rounds(self.state, values):
-                news = self.cycle.decide(_ROUTINE, _PARTIAL)
+                news = self.cycle.decide(_UNRANKED, _PARTIAL)
                 if news != speaker.UNSETTLED:
                     return self._announce(news, actions, values, 1)
-        return self._announce(self.cycle.decide(_ROUTINE, _COMPLETE), actions, values, 1)
+        return self._announce(self.cycle.decide(_UNRANKED, _COMPLETE), actions, values, 1)
 
     def decide_ranked(self, ranked: Array, tags: Any) -> Any:
         """The same for several checked proposals in each lane, [lanes, rank, ...], best first."""

@@ -126,7 +126,7 @@ def _of_lanes(governor: Governor) -> dict[str, Array]:
     state = governor.state
     diary = {f"diary/{name}": state.diary[name] for name in state.diary.dtype.names or ()}
     episodes = {f"lane/{name}": state.lane[name] for name in _OF_EPISODES}
-    return episodes | diary | {"diary/offers": state.offers}
+    return episodes | diary | {"diary/offers": state.advertised}
 
 
 def _header(governor: Governor) -> dict[str, Any]:

@@ -59,9 +59,11 @@ class Governed:
 
     def _masks(self) -> Array:
         menu = self._governor.menu
-        if not isinstance(menu, Listed):
-            raise TypeError(f"{menu.space} has too many actions for a mask.")
-        return menu.masks(self._governor.possible())
+        if isinstance(menu, Listed):
+            return menu.masks(self._governor.possible())
+        if legal := self._governor.assessor.legal:
+            return legal.now()
+        raise TypeError(f"{menu.space} has too many actions for a mask.")
 
 
 class GovernedLanes(Governed):

@@ -148,6 +148,16 @@ def test_multidiscrete_masks_are_flat_and_the_wrapper_enforces_the_combinations(
     assert flat.action_masks().tolist() == [False, True, True, False, True]
 
 
+@pytest.mark.parametrize("axes", [2, 20])
+def test_the_envs_own_mask_holds_however_many_combinations_there_are(axes):
+    base = Echo(spaces.MultiDiscrete([3] * axes, start=[-1] * axes))
+    base.action_masks = lambda: np.tile([True, False, True], axes)
+    env = govern(base, rule=lambda obs, action: action[0] != 1)
+    list(roam(env, 30))
+    assert all(action.all() and action[0] == -1 for action in base.ran)
+    assert not env.action_masks()[1::3].any()
+
+
 def test_a_rule_is_asked_only_about_the_proposal_while_that_passes():
     asked = []
     ruled(spaces.Discrete(1000), lambda obs, action: asked.append(action) is None).step(7)
