@@ -8,8 +8,8 @@ import numpy as np
 
 from govgym.envs.compiled import Array
 
-# They are most of a model's size, and only say how things look or never change.
-_FIXED = ("_", "tex_", "mesh_")
+# Textures and meshes are most of a model's size, and do not change. A plugin's data is a pointer.
+_FIXED = ("_", "tex_", "mesh_", "plugin_data")
 _PADDING = 64
 
 
@@ -18,11 +18,7 @@ class SpareModel:
 
     def __init__(self, real: Any) -> None:
         self._real, self.spare = real, copy.copy(real)
-        self._runs = [
-            (_bytes_from(spare, name, size), _bytes_from(own, name, size))
-            for spare, own in ((self.spare, real), (self.spare.opt, real.opt))
-            for name, size in _runs(own)
-        ]
+        self._runs = [*_paired(self.spare, real), *_paired(self.spare.opt, real.opt)]
         fields = (name for name in dir(real.opt) if not name.startswith("_"))
         self._numbers = [name for name in fields if np.ndim(getattr(real.opt, name)) == 0]
         self._read = operator.attrgetter(*self._numbers)
@@ -35,6 +31,12 @@ class SpareModel:
         if self._read(spare) != self._read(real):
             for name in self._numbers:
                 setattr(spare, name, getattr(real, name))
+
+
+def _paired(spare: Any, real: Any) -> list[tuple[Any, Any]]:
+    """Views of the bytes of their arrays, run by run."""
+    runs = _runs(spare)
+    return [(_bytes_from(spare, *run), _bytes_from(real, *run)) for run in runs]
 
 
 def _runs(struct: Any) -> list[tuple[str, int]]:
@@ -67,11 +69,18 @@ class SpareData:
     def __init__(self, real: Any, model: Any) -> None:
         import mujoco
 
-        self._real, self._model, self._copy = real, model, mujoco.mj_copyData
-        self.spare = mujoco.MjData(model)
+        self._real, self._model, self.spare = real, model, mujoco.MjData(model)
+        self._copy = getattr(mujoco, "mj_copyData", None)
+        # MuJoCo 3.4 and earlier lack that. There a copy gets all but the last step's contacts.
+        self._runs = [] if self._copy else _paired(self.spare, real)
 
     def catch_up(self) -> None:
-        self._copy(self.spare, self._model, self._real)
+        if self._copy:
+            self._copy(self.spare, self._model, self._real)
+            return
+        self.spare.time = self._real.time
+        for spare, real in self._runs:
+            spare[:] = real
 
 
 class SpareAtari:
