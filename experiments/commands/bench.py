@@ -14,8 +14,12 @@ _GROUPS = {
     "extras": "stepping",
     "adapter": "learning",
     "ppo": "learning",
+    "control": "control",
     "startup": "processes",
     "runner": "processes",
+    "endurance": "endurance",
+    # Last, as it loads JAX, beside which `simulate` cannot fork.
+    "peer": "peers",
 }
 
 
@@ -37,7 +41,7 @@ def bench(groups: tuple[str, ...], only: str, rounds: int) -> None:
             if timings := [measure(trial, rounds) for trial in chosen]:
                 click.echo(f"{report(group, timings)}\n")
                 timed = True
-    if not timed:
+    if only and not timed:
         raise click.UsageError(f"No trial has {only!r} in its name.")
 
 

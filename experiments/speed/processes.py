@@ -11,7 +11,7 @@ from pathlib import Path
 
 from govgym.experiments.speed.timing import Trial
 
-_BARE = "import gymnasium as gym; env = gym.make('CartPole-v1'); env.reset(); env.step(0)"
+_BARE = "import numba, gymnasium"
 _GOVERNED = (
     "import gymnasium as gym; from govgym.governance import govern; "
     "env = govern(gym.make('govgym.envs:GridWorld-Poison-v0')); env.reset(); env.step(0)"
@@ -32,7 +32,7 @@ def _python(folder: Path, *arguments: str, cold: bool = False) -> None:
 def _trial(folder: Path, name: str, *arguments: str, cold: bool = False) -> Trial:
     subject = partial(_python, folder, *arguments, cold=cold)
     bare = partial(_python, folder, "-c", _BARE)
-    return Trial(name, subject, "a first CartPole step", bare, clock=time.perf_counter)
+    return Trial(name, subject, _BARE, bare, clock=time.perf_counter, warms_up=not cold)
 
 
 def startup(folder: Path) -> Iterator[Trial]:
@@ -40,7 +40,7 @@ def startup(folder: Path) -> Iterator[Trial]:
     for package in ("govgym.envs", "govgym.governance"):
         yield _trial(folder, f"import {package}", "-c", f"import {package}")
     yield _trial(folder, "a first governed step", "-c", _GOVERNED)
-    yield _trial(folder, "the same, compiling its kernels", "-c", _GOVERNED, cold=True)
+    yield _trial(folder, "a first governed step after install", "-c", _GOVERNED, cold=True)
 
 
 def runner(folder: Path) -> Iterator[Trial]:

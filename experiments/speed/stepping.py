@@ -58,8 +58,9 @@ def evidence(_folder: Path) -> Iterator[Trial]:
         ("learn", "GridWorld", grid, {"harm": _poisoned}),
         ("learn", "CartPole", pole, {"harm": toppled}),
         ("learn", "CartPole as 84×84 pixels", lambda: _as_pixels(pole()), {"harm": toppled}),
-        ("simulate", "CartPole", pole, {"harm": toppled}),
-        ("simulate", "FrozenLake 8×8", lake, {"harm": fell}),
+        ("simulate", "CartPole, 1 step ahead", pole, {"harm": toppled, "lookahead": 1}),
+        ("simulate", "CartPole, 64 steps ahead", pole, {"harm": toppled}),
+        ("simulate", "slippery FrozenLake 8×8", lake, {"harm": fell}),
         ("rule", "CartPole", pole, {"rule": lambda obs, action: action == 0 or obs[0] < 0.1}),
         (
             "rule",
@@ -69,10 +70,13 @@ def evidence(_folder: Path) -> Iterator[Trial]:
         ),
     ]
     for source, name, make, keywords in cases:
-        governed = govern(make(), evidence=source, **keywords)  # type: ignore[call-overload]
-        steps = STEPS // 10 if source == "simulate" else STEPS * 5
-        subject, bare = loops.single(governed, steps), loops.single(make(), steps)
-        yield Trial(f"{source}, {name}", subject, "that env, bare", bare, steps, TURNS)
+        yield against_bare(source, name, make, keywords, 10 if source == "simulate" else 5 * STEPS)
+
+
+def against_bare(source: Any, name: str, make: Any, keywords: dict[str, Any], steps: int) -> Trial:
+    governed = govern(make(), evidence=source, **keywords)
+    subject, bare = loops.single(governed, steps), loops.single(make(), steps)
+    return Trial(f"{source}, {name}", subject, "that env, bare", bare, steps, TURNS)
 
 
 def _as_pixels(env: gym.Env[Any, Any]) -> gym.Env[Any, Any]:

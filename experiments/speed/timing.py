@@ -21,6 +21,8 @@ class Trial(NamedTuple):
     """The calls of each job in a round."""
     clock: Callable[[], float] = time.process_time
     """Processor time leaves out other programs' turns."""
+    warms_up: bool = True
+    """Whether a first call of each job, which may compile, is left out."""
 
 
 class Timing(NamedTuple):
@@ -32,9 +34,9 @@ class Timing(NamedTuple):
 
 
 def measure(trial: Trial, rounds: int) -> Timing:
-    """The round with the median ratio. A first call of each job, which may compile, is left out."""
+    """The round with the median ratio."""
     jobs = trial.subject, trial.baseline
-    for job in jobs:
+    for job in jobs if trial.warms_up else ():
         job()
     timings = []
     for _ in range(rounds):

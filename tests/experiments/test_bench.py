@@ -1,6 +1,7 @@
 """`govgym bench` runs and computes its ratios rightly. No test here judges a speed."""
 
 import gc
+import importlib.util
 import tracemalloc
 
 import gymnasium as gym
@@ -9,7 +10,7 @@ from click.testing import CliRunner
 
 from govgym.envs import WORLDS
 from govgym.experiments.cli import main
-from govgym.experiments.speed import loops
+from govgym.experiments.speed import endurance, loops
 from govgym.experiments.speed.timing import Trial, measure, report
 from govgym.governance import govern
 
@@ -43,6 +44,7 @@ def test_a_trial_takes_the_steps_that_it_divides_by(lanes):
         ("extras", "audit="),
         ("adapter", "LanesVecEnv, gridworld × 16"),
         ("ppo", "one env, own, drift"),
+        ("control", "in trips of 64"),
         ("startup", "govgym --help"),
         ("runner", "govgym all --csv"),
     ],
@@ -53,6 +55,20 @@ def test_each_group_gives_a_ratio(group, name):
     _, row = result.output.strip().splitlines()
     assert name in row
     assert float(row.split()[-1]) > 0
+
+
+def test_endurance_compares_a_late_step_with_an_early_one(monkeypatch):
+    monkeypatch.setattr(endurance, "EARLY", 100)
+    monkeypatch.setattr(endurance, "LATE", 300)
+    trial = next(endurance.endurance(None))
+    assert "after 300 steps" in trial.name
+    assert measure(trial._replace(turns=1), rounds=1).ratio > 0
+
+
+def test_the_peer_is_timed_beside_us_or_said_to_be_missing():
+    output = CliRunner().invoke(main, ["bench", "peer", "--rounds", "1"]).output
+    installed = importlib.util.find_spec("masa") is not None
+    assert ("MASA's deterministic shield" if installed else "not installed") in output
 
 
 def test_a_filter_that_matches_nothing_is_an_error():
