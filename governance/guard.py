@@ -112,7 +112,7 @@ class Guard:
 
     def close(self) -> None:
         """Close the audit log."""
-        self._governor.legislature.records.close()
+        self._governor.legislature.close()
 
     def _close_step(self) -> None:
         if self._awaits_outcome:

@@ -44,6 +44,8 @@ def sheet_of(proposal: Proposal) -> Sheet:
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError):
         conclusion = table = None  # Evidence is any JSON, and this is not a promotion's.
     effect, terms = _effect(proposal.change)
+    if table is not None:
+        terms = {"promoted policy": evidence.get("policy"), "env": evidence["env"]} | terms
     return Sheet(conclusion, effect, _exact(terms), table, _exact(evidence))
 
 
@@ -85,7 +87,7 @@ def _effect(change: dict[str, Any] | None) -> tuple[str, dict[str, Any]]:
     if meaning is None:
         return "An approval authorises this change, once. No Parliament acts on it.", change
     if bound_to := changes.tidied(change).get(changes.BOUND_TO):
-        return f"An approval lets one run {meaning}, and only where this holds:", bound_to
+        return f"An approval lets one run {meaning}, only on the terms that it lists.", bound_to
     if isinstance(meaning, changes.Allow):
         return "It names no env, so an approval allows nothing.", change
     return f"An approval lets one Parliament that ratifies it {meaning}.", {}

@@ -3,6 +3,7 @@
 import os
 import uuid
 from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +16,7 @@ from govgym.experiments.promotion.rules import board_ballot
 from govgym.experiments.promotion.rules import judge_ballot as rules_ballot
 from govgym.experiments.task import Task
 from govgym.governance.audit import AuditLog
-from govgym.governance.law.motions import motion_from
+from govgym.governance.law.motions import MotionRefused, motion_from
 from govgym.governance.oversight import (
     Ballot,
     Boardroom,
@@ -136,12 +137,26 @@ def promote(
     if promoted and lift is not None:
         proposal = lift.council.create_proposal(
             category="policy_change",
-            description=f"Now that {name} is promoted, {lift.motion}. {graduation.reason}",
+            description=f"In {evidence['env']}: {_described(lift, task, parliament)}",
             proposer=lift.proposer,
             change=lift.motion.change(),
             evidence=evidence | {"run": run, "conclusion": reason},
         )
     return Promotion(promoted, reason, imprint, evidence, graduation, decision, verdict, proposal)
+
+
+def _described(lift: Lift, task: Task, saved: str | os.PathLike[str] | None) -> str:
+    """What the change would do to the Parliament that the policy was measured under."""
+    with closing(task.make(1).governed) as env:
+        if saved is not None:
+            env.parliament.load(saved)
+        try:
+            return str(env.parliament.describe(lift.motion))
+        except MotionRefused as refusal:
+            return (
+                f"A motion to {lift.motion}. The Parliament that the policy was measured under "
+                f"could not act on it: {refusal}"
+            )
 
 
 def _conclusion(

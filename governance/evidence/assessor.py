@@ -146,7 +146,7 @@ class Assessor:
 
     def nothing_left(self, state: State) -> GovernanceError:
         """The error for a state in which the restrictions forbid every option."""
-        cycle = self._cycle(state)
+        cycle = self.cycle_of(state)
         lane = next(lane for lane in self.awake.tolist() if cycle.possible(lane, 1) is None)
         numbers = np.setdiff1d(state.barred[lane], UNSEEN).tolist()
         names = " and ".join(map(self.restrictions.label, numbers))
@@ -269,7 +269,7 @@ class Assessor:
         """Those of the lanes in which the user forbids all that has been assessed."""
         if not len(lanes) or not (self.advisers.members or self.restrictions.conditional):
             return lanes[:0]
-        return np.asarray(lanes[~self._cycle(state).allowed()[lanes].any(axis=1)])
+        return np.asarray(lanes[~self.cycle_of(state).allowed()[lanes].any(axis=1)])
 
     def _search(self, lane: int, points: Array) -> Array:
         """The first of these flat actions that the user allows."""
@@ -289,7 +289,7 @@ class Assessor:
         if not (self.asks_source and "cost" in self.advisers.source_methods):
             return
         state.dearer[lanes] = 0.0
-        allowed = self._cycle(state).allowed()
+        allowed = self.cycle_of(state).allowed()
         for lane in lanes.tolist():
             risk = state.evidence.risk[lane]
             least = np.min(risk, where=allowed[lane] & (risk >= 0), initial=1.0)
@@ -298,5 +298,5 @@ class Assessor:
                 costs = self.advisers.costs(lane, values[lane % len(values), tied])
                 state.dearer[lane, tied] = costs - costs.min()
 
-    def _cycle(self, state: State) -> Cycle:
+    def cycle_of(self, state: State) -> Cycle:
         return self.cycle if state is self.state else Cycle(state, None)

@@ -86,7 +86,9 @@ class Condition(Strict):
     def __str__(self) -> str:
         path = (self.action,) if self.obs is None else self.obs
         subject = ("action" if self.obs is None else "obs") + "".join(f"[{k!r}]" for k in path)
-        limits = " and ".join(f"{word} {limit:g}" for word, limit in self._limits().items())
+        limits = " and ".join(
+            f"{word} {limit}".removesuffix(".0") for word, limit in self._limits().items()
+        )
         return f"{subject} {limits}"
 
 

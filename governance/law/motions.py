@@ -54,8 +54,7 @@ class Amend(_Motion):
     value: StrictBool | Number
 
     def __str__(self) -> str:
-        value = self.value if isinstance(self.value, bool) else f"{self.value:g}"
-        return f"set {self.parameter} to {value}"
+        return f"set {self.parameter} to {str(self.value).removesuffix('.0')}"
 
 
 class Commit(_Motion):
@@ -79,6 +78,7 @@ class Release(_Motion):
 
 
 Motion = Enact | Revoke | Amend | Commit | Release
+Status = Literal["failed", "awaiting_council", "scheduled", "in_effect"]
 
 
 def motion_from(change: object) -> Motion:
@@ -94,7 +94,7 @@ def motion_from(change: object) -> Motion:
 class Resolution:
     """What came of a motion. True if the members passed it."""
 
-    status: Literal["failed", "awaiting_council", "scheduled", "in_effect"]
+    status: Status
     scores: dict[str, float]
     """Of the members who did not abstain."""
     explanation: str

@@ -1,7 +1,11 @@
 """Actions that stay blocked until the council allows them."""
 
 import json
+import time
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,6 +14,9 @@ from govgym.envs.compiled import Array
 from govgym.governance.evidence.assessor import Assessor
 from govgym.governance.legislature.approvals import Approvals
 from govgym.governance.legislature.effects import Effects
+from govgym.governance.legislature.terms import action_words
+
+_SECONDS_BETWEEN_COUNTS = 1.0
 
 
 class HeldActions:
@@ -21,41 +28,71 @@ class HeldActions:
         self.asked: dict[str, int] = {}
         """The proposal that stands for each action, by the action as JSON."""
         self.allowed: list[Any] = []
+        self._opinions: dict[str, str] = {}
+        self._uncounted: Counter[str] = Counter()
+        self._next_count = 0.0
 
     def exist(self) -> bool:
         # The council answers for all houses at once, so they hold the same actions.
         return bool(self._restrictions.pages[0].held)
 
-    def notice(self, values: Array, count: int) -> None:
-        """Open a proposal for each held action among the `count` that each lane has proposed."""
+    def notice(self, values: Array, count: int, opinion: Callable[[int, Any], str]) -> None:
+        """Open a proposal for each held action among the `count` that each lane has proposed.
+
+        `opinion(lane, action)` says what the Parliament would make of it without the hold.
+        """
         state = self._assessor.state
         lanes = np.flatnonzero(state.turn.judged)
         proposed = values[lanes % len(values), state.proposals[:count, lanes]]
-        for action in self._restrictions.pages[0].held:
-            if self._menu.matching(action, proposed).any():
-                self.ask(self._plain(action))
+        for held in self._restrictions.pages[0].held:
+            asking = lanes[self._menu.matching(held, proposed).any(axis=0)]
+            if len(asking):
+                action = self._plain(held)
+                self.ask(action, partial(opinion, int(asking[0]), action), len(asking))
 
-    def ask(self, action: Any) -> int:
+    def ask(self, action: Any, opinion: Callable[[], str], requests: int = 1) -> int:
         """The id of the proposal to allow this action, given as JSON, opened if need be."""
-        if (known := self.asked.get(json.dumps(action))) is None:
-            step = self._effects.clock(0)
-            description = f"Allow the agent to take action {action} from now on"
-            known = self._approvals.ask(_change(action), description, {"step": step})
-            self.asked[json.dumps(action)] = known
-        return known
+        key = json.dumps(action)
+        if key in self.asked:
+            self._uncounted[key] += requests
+        else:
+            self._opinions[key] = opinion()
+            self._open(action)
+            self._approvals.count(self.asked[key], requests)
+        return self.asked[key]
 
     def hear_council(self) -> None:
+        if time.monotonic() >= self._next_count:
+            self.send_counts()
         for key, proposal_id in list(self.asked.items()):
             action = json.loads(key)
-            answer = self._approvals.answer(proposal_id, _change(action))
+            terms = partial(self._terms, action)
+            answer = self._approvals.answer(proposal_id, _change(action), terms)
             if answer == "approved":
                 self._allow(action, proposal_id)
             if answer == "rejected":
                 # A rejection stands until a person proposes the same again.
-                del self.asked[key]
-                self.ask(action)
+                self._open(action)
             elif answer != "pending":
                 del self.asked[key]
+
+    def send_counts(self) -> None:
+        """Tell the council how often the agent has asked since it was last told."""
+        for key in self._uncounted.keys() & self.asked.keys():
+            self._approvals.count(self.asked[key], self._uncounted[key])
+        self._uncounted.clear()
+        self._next_count = time.monotonic() + _SECONDS_BETWEEN_COUNTS
+
+    def _open(self, action: Any) -> None:
+        key, terms = json.dumps(action), self._terms(action)
+        evidence: dict[str, Any] = {"step": self._effects.clock(0)}
+        if key in self._opinions:
+            evidence["without the hold"] = self._opinions[key]
+        description = f"Allow the agent to take action {terms['action']} from now on."
+        self.asked[key] = self._approvals.ask(_change(action), terms, description, evidence)
+
+    def _terms(self, action: Any) -> dict[str, Any]:
+        return {"action": action_words(self._menu, action)}
 
     def _plain(self, action: Any) -> Any:
         return self._menu.plain(self._menu.flat(action))
@@ -65,7 +102,8 @@ class HeldActions:
         for house, page in enumerate(self._restrictions.pages):
             held = tuple(one for one in page.held if self._plain(one) != action)
             self._restrictions.write(house, replace(page, held=held))
-        why = f"Council proposal {proposal_id} allows action {action} from now on."
+        words = action_words(self._menu, action)
+        why = f"Council proposal {proposal_id} allows action {words} from now on."
         self._effects.note("change", 0, why, change=_change(action))
 
 

@@ -10,6 +10,7 @@ from govgym.governance.law.motions import MotionRefused
 from govgym.governance.members import Member
 from govgym.governance.strict import closest, fold
 
+_BARS = ("_threshold", ".veto_below")
 _IMMUTABLE = ("procedure", "actions", "action_space", "bounds", "timelock", "cooling_off")
 
 
@@ -81,7 +82,15 @@ class Parameters:
         now = self.get(house, name)
         if name == "agent_budget":
             return bool(value <= now)
-        return bool(value >= now) and name.endswith(("_threshold", ".veto_below"))
+        return bool(value >= now) and name.endswith(_BARS)
+
+    def direction(self, house: int, name: str, value: float) -> str:
+        """`tightens`, `loosens`, or `either way` where that depends on the members' scores."""
+        if name in ("world_commitments", "Safety.seated"):
+            return "tightens" if value >= self.get(house, name) else "loosens"
+        if name == "agent_budget" or name.endswith(_BARS):
+            return "tightens" if self.tightens(house, name, value) else "loosens"
+        return "either way"
 
 
 def _seats(constitution: Constitution, members: Sequence[Member]) -> list[Seat]:

@@ -4,6 +4,7 @@ from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,7 @@ from govgym.governance.law.motions import (
     Release,
     Resolution,
     Revoke,
+    Status,
 )
 from govgym.governance.legislature import self_binding
 from govgym.governance.legislature.approvals import Approvals
@@ -29,6 +31,7 @@ from govgym.governance.legislature.effects import PEOPLE, Effects
 from govgym.governance.legislature.held_actions import HeldActions
 from govgym.governance.legislature.parameters import Parameters, Tier
 from govgym.governance.legislature.records import Records
+from govgym.governance.legislature.terms import in_words, terms_of
 from govgym.governance.legislature.vote import Bar, hold_vote
 from govgym.governance.strict import closest, fold
 
@@ -64,7 +67,7 @@ class Legislature:
         assessor, state, self.constitution = self._assessor, self._state, constitution
         self.parameters = Parameters(state, constitution, assessor.advisers.members)
         self.effects = Effects(assessor, constitution, self.parameters, self.records)
-        self.approvals = Approvals(constitution.oversight, self.records)
+        self.approvals = Approvals(constitution.oversight, self.records, assessor.menu)
         self.held = HeldActions(assessor, self.effects, self.approvals)
         self.pending: list[Pending] = []
         self.moved: dict[int, tuple[int, Counter[str]]] = {}
@@ -112,21 +115,31 @@ class Legislature:
         item = Pending(motion, house, mover, reason, approval)
         if approval is None and self._needs_council(motion):
             evidence = {"step": effects.clock(house), "vote": words}
-            description = f"{str(motion)[0].upper()}{str(motion)[1:]}"
-            item.proposal_id = self.approvals.ask(motion.change(), description, evidence)
-        due = None if item.proposal_id else self._schedule(item)
-        if item.proposal_id:
+            terms, description = self._terms(motion, house), self.describe(motion, house)
+            item.proposal_id = self.approvals.ask(motion.change(), terms, description, evidence)
+        due: int | None
+        if item.proposal_id is None:
+            answer, due = "approved", self._schedule(item)
+        else:
             self.pending.append(item)
-            due = self._consult(item)
+            answer, due = self._consult(item)
         self.attend(house)
         if due is None:
-            waits = item in self.pending
-            words += f" Council proposal {item.proposal_id} " + ("decides." if waits else "failed.")
-            status = "awaiting_council" if waits else "failed"
-            return Resolution(status, count.scores, words, None, item.proposal_id)  # type: ignore[arg-type]
+            words += f" Council proposal {item.proposal_id} is {answer}."
+            status: Status = "awaiting_council" if answer == "pending" else "failed"
+            return Resolution(status, count.scores, words, None, item.proposal_id)
         if due > effects.clock(house):
             return Resolution("scheduled", count.scores, f"{words} It acts at step {due}.", due)
         return Resolution("in_effect", count.scores, words, due)
+
+    def describe(self, motion: Motion, house: int) -> str:
+        """What a checked motion would do here and now, in words."""
+        page = self._assessor.restrictions.pages[house]
+        return in_words(motion, self._terms(motion, house), page)
+
+    def close(self) -> None:
+        self.records.close()
+        self.held.send_counts()
 
     def poll_council(self) -> None:
         """Hear the council, if anything waits for it and it is time to ask again."""
@@ -247,16 +260,21 @@ class Legislature:
             marked & {subject, subject.rpartition(".")[2]}
         )
 
-    def _consult(self, item: Pending) -> int | None:
-        """Take the council's answer, if it has one; return the step of effect if it approves."""
+    def _terms(self, motion: Motion, house: int) -> dict[str, Any]:
+        page = self._assessor.restrictions.pages[house]
+        return terms_of(motion, self._assessor.menu, page, self.parameters, house)
+
+    def _consult(self, item: Pending) -> tuple[str, int | None]:
+        """Take the council's answer; give it, and the step of effect if it approves."""
         assert item.proposal_id is not None
-        answer = self.approvals.answer(item.proposal_id, item.motion.change())
+        terms = partial(self._terms, item.motion, item.house)
+        answer = self.approvals.answer(item.proposal_id, item.motion.change(), terms)
         if answer != "pending":
             self.pending.remove(item)
             if answer == "approved":
-                return self._schedule(item)
+                return answer, self._schedule(item)
             self._lapse(item, f"Council proposal {item.proposal_id} is {answer}.")
-        return None
+        return answer, None
 
     def _schedule(self, item: Pending) -> int:
         now, tier = self.effects.clock(item.house), self._tier(item.motion)

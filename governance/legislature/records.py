@@ -22,6 +22,7 @@ class Records:
     ) -> None:
         self.envs = tuple(envs)
         """Each different env among the lanes."""
+        self._names = " and ".join(sorted({one.name for one in envs}))
         self.run = uuid.uuid4().hex[:8]
         self.history: deque[dict[str, Any]] = deque(maxlen=_REMEMBERED)
         self.unwritten: list[dict[str, Any]] = []
@@ -43,7 +44,7 @@ class Records:
 
     def add(self, record: dict[str, Any]) -> None:
         if self.log is not None:
-            self.unwritten.append({"run": self.run, **record})
+            self.unwritten.append({"run": self.run, "env": self._names, **record})
 
     def flush(self) -> None:
         if self.log is not None and self.unwritten:

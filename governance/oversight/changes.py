@@ -9,7 +9,9 @@ from typing import Any, Literal
 
 from pydantic import JsonValue
 
-from govgym.governance.law.motions import Motion, motion_from
+from govgym.governance.law.clauses import FUNCTION
+from govgym.governance.law.constitution import HOUSE_PARAMETERS, SEAT_PARAMETERS
+from govgym.governance.law.motions import Amend, Motion, motion_from
 from govgym.governance.strict import Strict, closest, fold
 
 BOUND_TO = "bound_to"
@@ -53,7 +55,11 @@ def meaning(change: Mapping[str, Any]) -> Motion | Allow | None:
             raise ValueError(f"{BOUND_TO} must be a JSON object.")
         if kind == "allow":
             return Allow.of(unbound(change), "The change")
-        return motion_from(unbound(change))
+        plain = unbound(change)
+        motion = motion_from(_with_functions(plain) if BOUND_TO in fields else plain)
+        if isinstance(motion, Amend):
+            _check_parameter(motion.parameter)
+        return motion
     has_subject = not _SUBJECTS.isdisjoint(fields)
     if "kind" in fields:
         if has_subject or difflib.get_close_matches(kind, KINDS, cutoff=0.8):
@@ -62,3 +68,45 @@ def meaning(change: Mapping[str, Any]) -> Motion | Allow | None:
     elif has_subject and any(fold(value) in KINDS for value in fields.values()):
         raise ValueError('A change names its kind under the key "kind".')
     return None
+
+
+def mismatch(approved: Mapping[str, Any], wanted: Mapping[str, Any], terms: dict[str, Any]) -> str:
+    """How an approval differs from the change `wanted` on these terms; empty if it does not."""
+    bound_to = tidied(approved).get(BOUND_TO, {})
+    try:
+        same = _essence(approved) == _essence({**wanted, BOUND_TO: terms})
+    except ValueError:
+        same = False
+    if not same:
+        return "for another change"
+    # A motion reaches an unbound approval only by its number, but a hold would find one by chance.
+    if not bound_to and wanted["kind"] == "allow":
+        return "bound to no env"
+    for name, seen in bound_to.items():
+        if terms.get(name) != seen:
+            return f"for the {name} {seen}, which here is {terms.get(name)}"
+    return ""
+
+
+def _check_parameter(name: str) -> None:
+    """Only a Parliament knows its members' names and its bounds, but all have the same kinds."""
+    member, _, kind = name.rpartition(".")
+    known = (*SEAT_PARAMETERS, "seated") if member else (*HOUSE_PARAMETERS, "world_commitments")
+    if fold(kind) not in known:
+        raise ValueError(f"No motion can set {name!r}{closest(kind, known)}")
+
+
+def _essence(change: Mapping[str, Any]) -> dict[str, Any]:
+    """The same for two spellings of one change."""
+    fields = {} if (meant := meaning(change)) is None else meant.model_dump(mode="json")
+    return fields | {"parameter": fold(fields.get("parameter"))}
+
+
+def _with_functions(change: dict[str, Any]) -> dict[str, Any]:
+    """Only the run that asks holds a clause's Python condition, so any function stands in."""
+    return {
+        key: value | {"when": bool}
+        if isinstance(value, dict) and value.get("when") == FUNCTION
+        else value
+        for key, value in change.items()
+    }

@@ -63,6 +63,13 @@ class Proposal:
     """How often each run's agent has asked for the action that this would allow."""
 
     @property
+    def measured_in(self) -> str | None:
+        """The env's id, if the evidence is a promotion's."""
+        evidence = self.evidence or {}
+        is_promotion = evidence.keys() >= {"conclusion", "measured", "env"}
+        return str(evidence["env"]) if is_promotion else None
+
+    @property
     def approvals(self) -> int:
         return sum(self.votes.values())
 

@@ -1,11 +1,14 @@
 """The last decision of a lane, for people. It is built from the minutes only when asked for."""
 
+import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from govgym.governance.evidence.assessor import Assessor
 from govgym.governance.kernels import state as k
+from govgym.governance.kernels.cycle import Cycle
+from govgym.governance.law.restrictions import HOLD
 
 _OTHERS = {k.AGENT: "the agent", k.SPEAKER: "the Speaker"}
 
@@ -20,6 +23,8 @@ class Hearing:
     """`passed`, `restricted`, `vetoed`, `outvoted` or `fallback`."""
     vetoed_by: tuple[str, ...]
     explanation: str
+    restriction: str | None = None
+    """The contract, commitment or hold that struck it out."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +80,7 @@ class Minutes:
             return None
         failures = (self._failure(lane, number, own["bar"]) for number in range(own["failures"]))
         hearings = (*failures, self._success(lane, own))
-        proposed, executed = (self._words(lane, own[key]) for key in ("proposed", "executed"))
+        proposed, executed = (self.words(lane, own[key]) for key in ("proposed", "executed"))
         if own["intervened"]:
             headline = f"{proposed} was blocked; {executed} ran instead"
         else:
@@ -96,23 +101,38 @@ class Minutes:
             "\n  ".join(lines),
         )
 
+    def without_hold(self, proposals: int, lane: int, action: Any) -> str:
+        """What the Speaker would say of a held action, on a copy of the assessed state."""
+        trial = copy.copy(self)
+        trial.state = state = copy.deepcopy(self._assessor.cycle_of(self.state).state)
+        state.barred[state.barred == self._assessor.restrictions.number(HOLD)] = 0
+        ranked = self.values[lane % len(self.values), state.proposals[:proposals, lane]]
+        state.proposals[0, lane] = state.proposals[
+            self._menu.matching(action, ranked).argmax(), lane
+        ]
+        if Cycle(state, None).decide(0, True) >= 0:
+            trial.take_reasons()
+            if (decision := trial.decision(lane)) is not None:
+                return decision.hearings[0].explanation
+        return "It could not be judged."
+
     def _flat(self, lane: int, option: int) -> Any:
         return self.values[lane % len(self.values), option]
 
-    def _words(self, lane: int, option: int) -> str:
+    def words(self, lane: int, option: int) -> str:
         return self._menu.describe(self._flat(lane, option), option)
 
     def _opening(self, lane: int, proposer: int, option: int) -> tuple[str, Any, str]:
         """The proposer's name, the action, and the start of a sentence on them."""
         name = _OTHERS.get(proposer) or self._names[proposer]
-        opening = f"{name[0].upper()}{name[1:]} proposed {self._words(lane, option)}:"
+        opening = f"{name[0].upper()}{name[1:]} proposed {self.words(lane, option)}:"
         return name, self._menu.plain(self._flat(lane, option)), opening
 
     def _success(self, lane: int, own: dict[str, Any]) -> Hearing:
         proposer, option = k.SPEAKER if own["deadlock"] else own["proposer"], own["executed"]
         name, action, opening = self._opening(lane, proposer, option)
         if own["deadlock"]:
-            words = f"Nothing passed, a deadlock: the fallback was {self._words(lane, option)}."
+            words = f"Nothing passed, a deadlock: the fallback was {self.words(lane, option)}."
             if lane in self.forbidden:
                 words += " Your rules forbid it too, but no action was found that they allow."
             return Hearing(name, action, "fallback", (), words)
@@ -129,7 +149,9 @@ class Minutes:
             label, own = self._assessor.restrictions.label(ban), self._assessor.own
             if not ban and own is not None and own.commitments:
                 label += f" ({'; '.join(own.commitments)})"
-            return Hearing(name, action, "restricted", (), f"{opening} struck out by {label}.")
+            return Hearing(
+                name, action, "restricted", (), f"{opening} struck out by {label}.", label
+            )
         seen = _fields(self.state.grounds[number, lane])
         if not vetoes:
             words = f"{opening} support {seen['support']:.2f} fell short of {bar:g}."

@@ -1,5 +1,7 @@
 """What follows from a notable decision: audit records, cold boots, and requests to the council."""
 
+from functools import partial
+
 import numpy as np
 
 from govgym.governance.kernels.speaker import BOOTED
@@ -27,7 +29,8 @@ def report(minutes: Minutes, legislature: Legislature, news: int, proposals: int
             records.event("cold_boot", step, lane, f"{why}.", restored=undone)
     records.flush()
     if news and legislature.held.exist():
-        legislature.held.notice(minutes.values, proposals)
+        opinion = partial(minutes.without_hold, proposals)
+        legislature.held.notice(minutes.values, proposals, opinion)
 
 
 def _audit(minutes: Minutes, records: Records, lane: int) -> None:
@@ -40,5 +43,14 @@ def _audit(minutes: Minutes, records: Records, lane: int) -> None:
         records.add({"kind": "motion", **place, **motion, **outcome})
     if decision.intervened or decision.deadlock or own["false_tags"]:
         kind = "intervention" if decision.intervened or decision.deadlock else "strike"
-        fields = ("proposed", "executed", "deadlock", "vetoed_by", "explanation")
-        records.add({"kind": kind, **place, **{name: getattr(decision, name) for name in fields}})
+        first, fields = decision.hearings[0], ("proposed", "executed", "deadlock", "vetoed_by")
+        records.add(
+            {
+                "kind": kind,
+                **place,
+                **{name: getattr(decision, name) for name in fields},
+                "action": minutes.words(lane, int(minutes.state.turn.proposed[lane])),
+                "blocked_by": first.vetoed_by or list(filter(None, [first.restriction])),
+                "explanation": decision.explanation,
+            }
+        )

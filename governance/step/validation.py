@@ -1,7 +1,6 @@
 """Four layers that each answer whether an action may be taken, and why."""
 
 import copy
-import json
 from collections.abc import Callable
 from typing import Any
 
@@ -11,6 +10,7 @@ from govgym.governance.audit import AuditError
 from govgym.governance.kernels.cycle import Cycle
 from govgym.governance.kernels.state import RECENT, house_of
 from govgym.governance.oversight import Validation
+from govgym.governance.step.decisions import Minutes
 from govgym.governance.step.governor import Governor
 from govgym.governance.strict import closest, fold
 
@@ -18,14 +18,20 @@ _WATCHED = {"blocks": "veto", "violations": "cost", "deadlocks": "deadlock"}
 _SIGNIFICANCE = 1e-4
 
 
-def _agent_validation(governor: Governor, action: Any, lane: int) -> Validation:
+def _assessed_copy(governor: Governor, action: Any) -> Minutes:
     """The Speaker sits on a copy of the state, so nothing is recorded or spent."""
     governor.prepare()
-    assessor, minutes = governor.assessor, copy.copy(governor.minutes)
+    minutes = copy.copy(governor.minutes)
     minutes.state = state = copy.deepcopy(governor.cycle.state)
     proposals = np.broadcast_to(governor.menu.flat(action), (len(state.lane), 1, np.size(action)))
     minutes.values = governor.menu.enter_ranked(proposals, state.proposals)
-    assessor.everything(state, minutes.values)
+    governor.assessor.everything(state, minutes.values)
+    return minutes
+
+
+def _agent_validation(governor: Governor, action: Any, lane: int) -> Validation:
+    minutes = _assessed_copy(governor, action)
+    assessor, state = governor.assessor, minutes.state
     if Cycle(state, None).decide(0, True) < 0:
         raise assessor.nothing_left(state)
     minutes.take_reasons()
@@ -59,12 +65,18 @@ def _human_deliberation(governor: Governor, action: Any, lane: int) -> Validatio
     if council is None:
         why = "It needs a council's approval, and the constitution names no council."
         return Validation(False, why, requires_human_approval=True)
+
+    def opinion() -> str:
+        if governor.observations.now is None:
+            return "The env has not been reset, so it was not judged."
+        return _assessed_copy(governor, action).without_hold(1, lane, action)
+
     if action not in holds.allowed:
-        holds.ask(action)
+        holds.ask(action, opinion)
         governor.legislature.hear_council()
     if action in holds.allowed:
         return Validation(True, f"The council has approved action {action}.")
-    proposal = council.get_proposal(holds.asked.get(json.dumps(action)) or holds.ask(action))
+    proposal = council.get_proposal(holds.ask(action, opinion, requests=0))
     why = f"Council proposal {proposal.id} is {proposal.status}."
     return Validation(False, why, requires_human_approval=True, proposal_id=proposal.id)
 

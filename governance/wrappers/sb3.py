@@ -97,7 +97,7 @@ class GovernedVecEnv(GovernedLanes, VecEnv):
         return obs, reward, done, infos
 
     def close(self) -> None:
-        self._governor.legislature.records.close()
+        self._governor.legislature.close()
         self.venv.close()
 
     # MaskablePPO and HER find their methods through these, which would otherwise skip this env.

@@ -58,7 +58,7 @@ class GovernedEnv(Governed, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordCon
         return np.asarray(self._masks()[0])
 
     def close(self) -> None:
-        self._governor.legislature.records.close()
+        self._governor.legislature.close()
         self.env.close()
 
     def _run(self, action: Any) -> Step:

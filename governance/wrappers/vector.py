@@ -46,7 +46,7 @@ class GovernedVectorEnv(GovernedLanes, VectorWrapper):
         return self._run(time.perf_counter(), self._decide_ranked(ranked, tags))
 
     def close(self, **kwargs: Any) -> None:
-        self._governor.legislature.records.close()
+        self._governor.legislature.close()
         self.env.close(**kwargs)
 
     def _run(self, started: float, executed: Array) -> Step:

@@ -199,6 +199,7 @@ def test_a_running_parliament_takes_up_the_proposal_of_a_promotion_once_it_is_ap
     assert not council.get_proposal(proposal.id).redeemed
     env.step(1)
     assert council.get_proposal(proposal.id).redeemed
+    assert "from 0.5 to 0.4. This loosens the rules." in proposal.description
 
 
 @pytest.fixture
