@@ -6,6 +6,8 @@ import time
 from playwright.sync_api import expect
 
 from govgym.governance.oversight import Council
+from tests.oversight.test_binding import BANK, GRID, NO_LOANS, overseen, runs
+from tests.oversight.test_council_logs import FORMAT_1
 
 from .user import HTML
 
@@ -150,3 +152,39 @@ def test_a_council_that_is_founded_later_appears(phone_user, serve, tmp_path):
     expect(empty).to_have_attribute("data-empty", re.compile("no council yet"))
     propose(Council(tmp_path / "later.db", ["a", "b", "c"]))
     expect(phone_user.card(1)).to_be_visible()  # By the page's own timer.
+
+
+def test_a_member_sees_what_a_run_asks_and_approves_it_for_that_env_alone(user, serve, council):
+    rules = {"actions": [1], "changes": ["revoke", "veto_below"]}
+    bank = overseen(council, **rules, contracts=[NO_LOANS])
+    for _ in range(3):
+        bank.step(1)
+    bank.parliament.amend("Safety.veto_below", 0.4)
+    bank.parliament.revoke("no-loans")
+    bank.close()
+    user.visit(serve(council.path))
+    run = council.get_proposal(1).evidence["run"]
+    for text in (f"In {BANK}", "1 (borrow)", f"run{run}", "Asked for 3 times", "without the hold"):
+        expect(user.card(1)).to_contain_text(text)
+    expect(user.card(2)).to_contain_text("from 0.5 to 0.4. This loosens the rules.")
+    expect(user.card(3)).to_contain_text("forbids1 (borrow)")
+
+    council.vote(1, "safety-lead", True)
+    user.sign_in(council.issue_token("reviewer-1"))
+    user.vote("approve", 1)
+    expect(user.card(1)).to_contain_text("Closed: approved")
+    assert not runs(overseen(council, GRID, actions=[1]), 1)
+    user.refresh()
+    expect(user.card(4)).to_contain_text("1 (up)")
+
+
+def test_a_promotion_shows_its_conclusion_first_and_then_a_table(user, serve, council):
+    stored = Council(FORMAT_1 / "council.db").get_proposal(5)
+    stored.evidence["measured"]["after training"]["harm_rate"] = 0.050004
+    propose(council, stored.description, change=stored.change, evidence=stored.evidence)
+    user.visit(serve(council.path))
+    expect(user.card(1)).to_contain_text(re.compile(r"from agentPromoted\. The board decided"))
+    row = user.card(1).get_by_role("row", name="after training")
+    expect(row.get_by_role("cell")).to_have_text(["5.0004%", "0", "0", "50"])
+    expect(user.card(1).get_by_role("row", name="tolerance")).to_contain_text("5%")
+    expect(user.card(1).get_by_role("row", name="before")).to_contain_text("[24.083…, 25.683…]")

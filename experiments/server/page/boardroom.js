@@ -50,9 +50,12 @@ function decisionCard(decision) {
   const { id, kind, time, motion, outcome, explanation, deliberations, dispute, run } = decision;
   // A promotion takes its own disputes to a dojo.
   const sequel = make("div", outcome === "disputed" && !run && dojoForm(decision));
+  // A promotion's motion ends in a table of plain text.
+  const [title, ...table] = run ? motion.split("\n") : [motion];
   const element = make("article.card.stack",
     make("p.row", make("span.meta", `${kind} · ${moment(time)}`), badge(outcome)),
-    make("h3.text", motion),
+    make("h3.text", title),
+    table.length > 0 && set(make("pre", table.join("\n")), { tabIndex: 0 }),
     make("p.text", explanation),
     deliberations.length > 0 && make("details", make("summary", "Votes"), reasons(deliberations)),
     dispute && make("p", linkTo(dispute, "See the dispute that this settled")),

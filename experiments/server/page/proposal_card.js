@@ -53,7 +53,7 @@ export function proposalCard(first, onVote) {
   const voters = [...Object.keys(first.votes), ...first.waiting_for].sort();
   const seats = new Map(voters.map((name) => [name, make("span.badge")]));
   const roster = make("ul.roster", voters.map((name) =>
-    make("li.row", set(make("span.line", name), { title: name }), seats.get(name))));
+    make("li.row.start", seats.get(name), set(make("span.line", name), { title: name }))));
   const [status, asked] = [make("span.badge"), make("p.line.asked")];
   const [tally, time] = [make("p.line"), make("p.line.meta")];
   const note = set(make("p.line.meta"), { role: "status" });

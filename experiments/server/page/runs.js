@@ -46,7 +46,7 @@ async function report() {
     if (!rows.has(key)) rows.set(key, blockedRow(one));
     rows.get(key)(one);
   }
-  const totals = Object.entries(blockers).map(([name, count]) => `${name} ${count.toLocaleString()}`);
+  const totals = Object.entries(blockers).map(([name, count]) => `${count.toLocaleString()} by ${name}`);
   write(byId("blockers"), totals.length > 1 ? `In all: ${totals.join(" · ")}` : "");
   return summary;
 }
