@@ -142,7 +142,7 @@ def test_a_decided_proposal_takes_no_more_votes(council):
         ({"change": REVOKE | {"kind": "abolish"}}, "no kind of change 'abolish'"),
         ({"change": {"type": "revoke", "contract": "no-loans"}}, 'under the key "kind"'),
         ({"change": {"kind": "amend", "parameter": "breaker"}}, "value: Field required"),
-        ({"change": {"kind": "amend", "parameter": "Safety.veto", "value": 1}}, "'veto_below'"),
+        ({"change": {"kind": "amend", "parameter": "Safety.veto", "value": 1}}, "veto_below"),
         ({"change": {"kind": "enact", "contract": {"name": "x"}}}, "needs actions"),
         ({"change": REVOKE | {"bound_to": "here"}}, "bound_to must be"),
         ({"evidence": {"model": object()}}, "as JSON"),
