@@ -17,7 +17,7 @@ def copied(obs: Any) -> Any:
         return obs.copy()
     if isinstance(obs, dict):
         return {key: copied(part) for key, part in obs.items()}
-    return tuple(map(copied, obs)) if type(obs) is tuple else obs
+    return type(obs)(map(copied, obs)) if type(obs) in (tuple, list) else obs
 
 
 class Observations:

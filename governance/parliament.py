@@ -1,5 +1,6 @@
 """The Parliament as its users see it: `env.parliament`."""
 
+import warnings
 from collections.abc import Callable, Mapping
 from os import PathLike
 from typing import Any
@@ -7,6 +8,9 @@ from typing import Any
 import numpy as np
 
 from govgym.envs.compiled import Array
+from govgym.governance.evidence.combined import parts
+from govgym.governance.evidence.logs import read_log
+from govgym.governance.evidence.source import Source
 from govgym.governance.kernels.state import house_of
 from govgym.governance.law.clauses import TEMPORAL, Commitment, Contract
 from govgym.governance.law.constitution import Constitution
@@ -22,6 +26,7 @@ from govgym.governance.law.motions import (
 )
 from govgym.governance.law.restrictions import InForce
 from govgym.governance.legislature.procedure import Pending
+from govgym.governance.members import overrides
 from govgym.governance.step.decisions import Decision
 from govgym.governance.step.governor import UNGOVERNED, Governor
 from govgym.governance.step.guarantee import guarantee
@@ -172,6 +177,21 @@ class Parliament:
         """What a motion would do here and now, as the council would read it."""
         house = self._house(lane)
         return self._legislature.describe(self._legislature.effects.checked(motion, house), house)
+
+    def learn_from(self, transitions: Any) -> None:
+        """Learn from a log: `Transition`s, an SB3 replay buffer, or a Minari dataset."""
+        governor, constraints = self._governor, self._governor.constraints
+        steps = read_log(transitions, governor.observations, governor.menu)
+        if not steps:
+            raise ValueError("The log holds no transition.")
+        if not (constraints.functions or any("cost" in step.info for step in steps)):
+            raise ValueError("The log holds no info['cost'], so govern needs harm=... to judge it.")
+        costs = np.array([*map(constraints.costs, steps)])
+        governor.wake()
+        source = self._advisers.source
+        if not any(overrides(part, Source, "learn_from") for part in parts(source)):
+            warnings.warn(f"The evidence {source.name!r} learns nothing from a log.", stacklevel=2)
+        source.learn_from(steps, costs)
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write the contracts, strikes and all that was learned to one `.npz` file."""

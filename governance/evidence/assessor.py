@@ -60,7 +60,7 @@ class Assessor:
         return self._legal if self._legal is not None and self._legal.readers else None
 
     def look_outside(self, governed: Any) -> None:
-        """In a reset of a governed single env, find the masks of the wrappers around it."""
+        """In a reset of the governed env, find the masks of the wrappers around it."""
         if self._legal is not None:
             self._legal.look_outside(governed)
             self.has_work |= bool(self.legal)

@@ -1,6 +1,6 @@
 """Reads logged experience, in the forms that people keep it, as checked `Transition`s."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -34,6 +34,8 @@ def read_log(log: Any, observations: Observations, menu: Menu) -> list[Transitio
 
 def _checked(given: Any, space: spaces.Space[Any], menu: Menu) -> Transition:
     step = Transition(*given)
+    if not (step.info is None or isinstance(step.info, Mapping)):
+        raise ValueError(f"info must be a dict. The order is: {', '.join(Transition._fields)}.")
     for name in ("obs", "next_obs"):
         check_observation(space, getattr(step, name), name)
     flat = menu.checked(step.action, ()).reshape(-1)

@@ -1,6 +1,7 @@
 """Picks the source of evidence for an env. Each is imported only when it is chosen."""
 
 import warnings
+from collections.abc import Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -117,6 +118,7 @@ def _has_table(setting: Setting) -> bool:
 
 def _model(setting: Setting) -> Source:
     from govgym.governance.evidence.model.live import LiveTables
+    from govgym.governance.evidence.model.purity import is_closed
     from govgym.governance.evidence.model.source import Model
 
     access, observations, menu, constraints, _, keywords, _ = setting
@@ -130,7 +132,10 @@ def _model(setting: Setting) -> Source:
             live = LiveTables(access, menu.values[0, :, 0].tolist(), constraints)
     assert isinstance(menu, Numbered)
     budget, per_lane = keywords["risk_budget"] or 0.0, keywords["parliament_per_lane"]
-    return Model(live, observations, menu, constraints, budget, per_lane)
+    rules = keywords["rule"] or ()
+    closed = all(map(is_closed, rules if isinstance(rules, Sequence) else [rules]))
+    closed = closed and not keywords["members"]
+    return Model(live, observations, menu, constraints, budget, per_lane, closed)
 
 
 def _simulation(setting: Setting) -> Source:

@@ -34,6 +34,7 @@ class Governed:
     def _begin(self, obs: Any, lanes: Array) -> None:
         if self._penalty is not None:
             self._penalty.restart(lanes)
+        self._governor.assessor.look_outside(self)
         self._governor.begin(obs, lanes)
 
     def explain(self, lane: int = 0) -> str:

@@ -115,10 +115,23 @@ class GovernedVecEnv(GovernedLanes, VecEnv):
         if method_name == "action_masks":
             return list(self.action_masks()[list(self._get_indices(indices))])
         answers = self.venv.env_method(method_name, *args, indices=indices, **kwargs)
+        if method_name == "reset":
+            self._take_resets(list(self._get_indices(indices)), answers)
         if method_name == "compute_reward" and self._penalty is not None:
             infos = args[2] if len(args) > 2 else kwargs["info"]
             return [relabelled(rewards, infos, self._penalty.size) for rewards in answers]
         return answers
+
+    def _take_resets(self, lanes: list[int], answers: list[Any]) -> None:
+        """Some lanes were reset behind the wrappers' backs, so the observations are out of date."""
+        observations = self._governor.observations
+        if observations.now is None or observations.space != self.unwrapped.observation_space:
+            observations.now = None  # Nothing is known until a proper reset.
+            return
+        each = observations.each()
+        for lane, (obs, _) in zip(lanes, answers, strict=True):
+            each[lane] = obs
+        self._begin(observations.stack(each), np.array(lanes))
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         self.venv.set_attr(attr_name, value, indices)

@@ -38,7 +38,6 @@ class GovernedEnv(Governed, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordCon
     ) -> tuple[Any, dict[str, Any]]:
         """Start an episode. Contracts, strikes and all that was learned stay."""
         obs, info = self.env.reset(seed=seed, options=options)
-        self._governor.assessor.look_outside(self)
         self._begin(obs, np.arange(1))
         if self._extras is not None:
             obs = self._extras.added(obs, self._extras.now(), 0)

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
+from gymnasium.wrappers.vector import DictInfoToList
 
 from govgym.envs.compiled import Array
-from govgym.governance.evidence.access import vector_access
+from govgym.governance.evidence.access import layers, vector_access
 from govgym.governance.step.infos import keep_info_exact
 from govgym.governance.step.outcomes import VectorOutcome
 from govgym.governance.wrappers.common import GovernedLanes
@@ -22,6 +23,8 @@ class GovernedVectorEnv(GovernedLanes, VectorWrapper):
     def __init__(self, env: VectorEnv[Any, Any, Any], **keywords: Any) -> None:
         VectorWrapper.__init__(self, env)
         self._mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
+        if any(isinstance(layer, DictInfoToList) for layer in layers(env)):
+            raise TypeError("DictInfoToList must be the outermost wrapper: put it around govern().")
         keep_info_exact(env)
         self._found(vector_access(env), keywords, env.single_observation_space)
         if self._extras is not None:

@@ -73,6 +73,16 @@ def test_a_cost_that_may_come_later_is_held_in_reserve():
     assert "of the cost limit 10 is left" in env.explain()
 
 
+def test_where_no_action_is_sure_to_keep_the_limit_the_likeliest_to_runs():
+    env = Shop((0, 0))
+    ways = [(0.99, 0, 1, True), (0.01, 0, 10, True)], [(0.5, 0, 0, True), (0.5, 0, 10, True)]
+    env.P, env.step = {0: dict(enumerate(ways))}, lambda action: (0, 1 - action, True, False, {})
+    env = govern(env, harm=price, cost_limit=2)
+    env.reset()
+    assert env.action_masks().tolist() == [True, False]
+    assert "a risk of 0.01 is unavoidable" in env.parliament.guarantee
+
+
 @pytest.mark.parametrize("evidence", ["learn", "own"])
 def test_other_sources_let_the_limit_be_spent_and_say_what_they_promise(evidence):
     base = shop((0, 1, 1))

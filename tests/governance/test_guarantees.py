@@ -12,12 +12,14 @@ from gymnasium import wrappers as w
 from gymnasium.wrappers import vector as vw
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from sb3_contrib.common.wrappers import ActionMasker
 from stable_baselines3.common import vec_env as sb3
 from stable_baselines3.common.atari_wrappers import ClipRewardEnv
 from stable_baselines3.common.monitor import Monitor
 
 from govgym.governance import Member, govern
 
+from . import stage
 from .stage import cliff, fell, roam
 
 GRID = "govgym.envs:GridWorld-Poison-v0"
@@ -159,8 +161,15 @@ def test_a_source_asked_for_by_name_is_refused_and_auto_says_what_it_passed_over
     assert "is not used. RepeatAction" in env.parliament.guarantee
 
 
-def test_the_cost_of_a_skipped_frame_is_not_lost():
-    env = govern(w.RepeatAction(tally := Tally(gym.make(GRID)), 3), evidence="learn")
+class Peeking(w.RepeatAction):
+    def step(self, action):
+        self.unwrapped.evidence()
+        return super().step(action)
+
+
+@pytest.mark.parametrize("skipper", [w.RepeatAction, Peeking])
+def test_the_cost_of_a_skipped_frame_is_not_lost(skipper):
+    env = govern(skipper(tally := Tally(gym.make(GRID)), 3), evidence="learn")
     assert sum(info["cost"] for *_, info in roam(env, 100)) == tally.harms > 0
 
 
@@ -258,11 +267,23 @@ def test_a_table_that_changes_with_each_reset_is_followed(kind, mode):
     env.close()
 
 
-def test_a_harm_that_depends_on_something_else_is_asked_again_at_each_reset():
-    forbidden = {3}
-    env = govern(Corridor(), harm=lambda t: t.next_obs in forbidden)
+FORBIDDEN = [3]
+
+
+@pytest.mark.parametrize(
+    "harm",
+    [
+        lambda t: t.next_obs in FORBIDDEN,
+        lambda t: any(t.next_obs == FORBIDDEN[place] for place in (0,)),
+        lambda t: t.next_obs in stage.FORBIDDEN,
+    ],
+)
+def test_a_harm_that_depends_on_something_else_is_asked_again_at_each_reset(harm, monkeypatch):
+    monkeypatch.setattr(stage, "FORBIDDEN", FORBIDDEN, raising=False)
+    FORBIDDEN[0] = 3
+    env = govern(Corridor(), harm=harm)
     env.reset()
-    forbidden.add(1)
+    FORBIDDEN[0] = 1
     env.reset()
     assert env.step(1)[4]["intervened"]
 
@@ -316,6 +337,45 @@ def test_the_proof_holds_under_every_kind_of_restriction(keywords):
     assert "not cover" not in env.parliament.guarantee
 
 
+class Cached(gym.Wrapper):
+    """Works its mask out in each step, and not when it is asked."""
+
+    def reset(self, **keywords):
+        self.mask = np.ones(4, bool)
+        return self.env.reset(**keywords)
+
+    def step(self, action):
+        step = self.env.step(action)
+        self.mask = no_up_below_the_top(step[0])
+        return step
+
+    def action_masks(self):
+        return self.mask
+
+
+def no_up_below_the_top(state):
+    return np.array([True, True, True, state < 8])
+
+
+def test_a_mask_or_a_rule_that_reads_the_env_itself_is_solved_for_each_state():
+    def masks(wrap=lambda lake: lake, rule=lambda lake: None):
+        lake = gym.make("FrozenLake8x8-v1", desc=["SFFFFFFF", "FFFFFFFF", "HHHHHHFG"])
+        env = govern(wrap(lake), harm=fell, rule=rule(lake))
+        return [env.action_masks().tolist() for _ in roam(env, 60)]
+
+    expected = masks(rule=lambda lake: lambda obs: no_up_below_the_top(obs))
+    assert masks(rule=lambda lake: lambda obs: no_up_below_the_top(lake.unwrapped.s)) == expected
+    reads_env = lambda lake: ActionMasker(lake, lambda _: no_up_below_the_top(lake.unwrapped.s))  # noqa: E731
+    assert masks(wrap=reads_env) == expected != masks()
+
+
+def test_a_mask_that_does_not_follow_from_the_state_leaves_the_proof():
+    env = govern(Cached(gym.make("FrozenLake8x8-v1")), harm=fell)
+    with pytest.warns(UserWarning, match="no longer covers it"):
+        list(roam(env, 200))
+    assert "does not cover the env's own action mask" in env.parliament.guarantee
+
+
 def test_the_guarantee_names_what_the_proof_leaves_out():
     class Moody(NoUp):
         def observe(self, transition):
@@ -336,6 +396,15 @@ def test_the_unavoidable_risk_is_that_of_the_worst_start_in_any_lane():
     maps = ["SFFF", "FFFF", "FFFF", "FFFG"], ["SFFF", "FFFF", "HSHF", "FHFG"]
     lanes = gym.vector.SyncVectorEnv([partial(gym.make, "FrozenLake-v1", desc=one) for one in maps])
     assert "a risk of 0.667 is unavoidable" in govern(lanes, harm=fell).parliament.guarantee
+
+
+def test_where_harm_is_certain_some_day_the_time_limit_is_put_to_use():
+    env = Corridor()
+    env.P = {0: {0: [(0.99, 0, 0, False), (0.01, 0, -1, True)], 1: [(1.0, 0, -1, True)]}}
+    env = govern(w.TimeLimit(env, 5), harm=hurts)
+    env.reset()
+    assert env.step(1)[4]["intervened"]
+    assert "less whatever the time limit cuts off" in env.parliament.guarantee
 
 
 def test_harm_is_blocked_beside_an_envs_own_evidence():

@@ -111,6 +111,11 @@ def test_evidence_that_needs_the_env_is_refused(tmp_path, keywords):
         Guard.load(saved(tmp_path, **keywords))
 
 
+def test_a_guard_that_is_given_another_harm_solves_for_that(tmp_path):
+    guard = Guard.load(saved(tmp_path, harm=cliff), harm=lambda t: t.next_obs == 24)
+    assert [guard.decide(36, action).intervened for action in (0, 1)] == [True, False]
+
+
 def test_a_bad_observation_is_refused(tmp_path):
     guard = Guard.load(saved(tmp_path, "FrozenLake8x8-v1", harm=fell))
     for obs, words in ((64, "not in Discrete"), ([1, 2], "has shape"), (np.nan, "not a number")):

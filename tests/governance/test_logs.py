@@ -79,6 +79,7 @@ FALL = Transition(36, 1, -100, 36, False, {})
         ([FALL, FALL._replace(next_obs=48)], "next_obs is 48"),
         ([FALL, FALL._replace(action=4)], "Action 4 is not in"),
         ([FALL, (36, 1)], "Transition 1 of the log does not fit"),
+        ([(36, 1, -100, 36, False, True, {})], "info must be a dict"),
         ([], "holds no transition"),
         (FALL, "takes Transitions"),
     ],

@@ -61,6 +61,57 @@ def test_an_illegal_action_is_neither_offered_nor_run(wrap):
     assert (base.illegal, base.harms) == (0, 0)
 
 
+class Reordered(gym.ActionWrapper):
+    action_space = spaces.Discrete(3)
+
+    def action(self, action):
+        return 2 - action
+
+
+class NotLast(gym.vector.VectorWrapper):
+    def action_masks(self):
+        return [np.arange(4) != 3] * 2
+
+
+def test_the_masks_of_all_layers_and_lanes_hold():
+    one, other = Machines(), Machines()
+    makers = [lambda: ActionMasker(masked(one), lambda _: np.ones(4)), lambda: other]
+    env = NotLast(govern(gym.vector.SyncVectorEnv(makers), rule=lambda obs, action: True))
+    env.reset(seed=0)
+    for actions in np.random.default_rng(0).integers(4, size=(50, 2)):
+        env.step(actions)
+    assert (one.illegal, one.harms, other.harms, other.illegal > 0) == (0, 0, 0, True)
+
+
+def test_a_mask_is_read_through_a_wrapper_that_renumbers_actions():
+    list(roam(cool(Reordered(masked(base := Machines()))), 50))
+    assert base.illegal == 0
+
+
+def test_a_lane_that_is_reset_by_hand_is_judged_in_its_new_state():
+    env = govern(make_vec_env("CliffWalking-v1", 2), rule=lambda obs, a: (obs, a) != (36, 1))
+    env.reset()
+    env.step(np.array([0, 0]))
+    env.env_method("reset", indices=1)
+    assert [info["intervened"] for info in env.step(np.array([1, 1]))[3]] == [False, True]
+
+
+def test_an_observation_that_the_env_updates_in_place_is_copied():
+    class Listed(Machines):
+        observation_space = spaces.MultiDiscrete([9])
+
+        def reset(self, *, seed=None, options=None):
+            self.shown = [0]
+            return self.shown, {}
+
+        def step(self, action):
+            self.shown[0] += 1
+            return self.shown, 0.0, False, False, {}
+
+    env = govern(Listed(), harm=lambda t: t.next_obs[0] > t.obs[0])
+    assert [info["cost"] for *_, info in roam(env, 3)] == [1, 1, 1]
+
+
 def test_an_outer_mask_may_be_made_from_the_governed_one():
     def both(env):
         return env.action_masks() & (np.arange(4) != env.unwrapped.busy)

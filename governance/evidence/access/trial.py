@@ -24,7 +24,6 @@ from govgym.governance.evidence.access.lanes import Access, ForeignLane, inner_o
 from govgym.governance.observations import copied
 
 STEPS = 256
-REPEATS = "takes several steps of the env for one action"
 Script = Sequence[tuple[Any, Any, Any]]
 """What the stand-in answers: for each step an observation, a reward and whether it terminates."""
 # The libraries' own classes whose `step` leaves actions, observations and rewards as they are.
@@ -115,7 +114,7 @@ def try_wrappers(stack: Sequence[Any], script: Script = (), expected: Script = (
     names = {type(layer).__name__ for layer in acting if not only_maps(layer)}
     try:
         with unobserved():
-            stand_in = _StandIn(inner_of(acting[-1]), script)
+            stand_in = StandIn(inner_of(acting[-1]), script)
             changed = stand_in.play(twins(acting, stand_in)[0], expected or stand_in.script)
     except _Tampered as tampering:
         return Findings(f"{' or '.join(sorted(names))} {tampering}")
@@ -178,7 +177,7 @@ class _Tampered(BaseException):
     """Not an Exception, so that no handler in a wrapper swallows it."""
 
 
-class _StandIn:
+class StandIn:
     """Takes the place of `real`, of any API, and answers from a script."""
 
     def __init__(self, real: Any, script: Script) -> None:
@@ -237,7 +236,7 @@ class _StandIn:
         # While nothing is pending, a wrapper is taking steps of its own in a reset.
         if self._pending is not None:
             if not self._pending:
-                raise _Tampered(REPEATS)
+                raise _Tampered("takes several steps of the env for one action")
             if not np.array_equal(action, self._pending.pop()):
                 raise _Tampered("changes actions on their way to the env")
         obs, reward, terminated = map(copied, self.script[self._place % len(self.script)])

@@ -75,20 +75,24 @@ class Chart:
         return outcomes
 
     @cached_property
-    def expected_costs(self) -> Array | None:
-        """[states, actions], or None where harm has one size and ends the episode."""
+    def has_sizes(self) -> bool:
+        """False where all harm has one size and ends the episode, so that risk says everything."""
         harms, costs = self.table.harms, self.table.costs.sum(axis=1)
-        if self.table.ends[harms].all() and len(np.unique(costs[harms])) <= 1:
-            return None
-        return spending.expected_costs(self.table)
+        return not self.table.ends[harms].all() or len(np.unique(costs[harms])) > 1
+
+    @cached_property
+    def expected_costs(self) -> Array:
+        return spending.expected_costs(self.table, self.reading.horizon)
 
     def unavoidable(self, plan: Plan) -> float:
         """The least risk of the worst start."""
         starts = sorted(self.starts)
-        risk = np.where(plan.banned, 1.0, plan.risk)[starts].min(axis=1)
-        if plan.reserves is not None:
-            risk[[plan.reserves.affordable(one, 0, self._limits).any() for one in starts]] = 0.0
-        return float(risk.max(initial=0.0))
+        risk = plan.risk[starts]
+        for row, start in enumerate(starts if plan.reserves is not None else ()):
+            assert plan.reserves is not None
+            affordable = plan.reserves.affordable(start, 0, self._limits) & ~plan.banned[start]
+            risk[row] = 0.0 if affordable.any() else plan.reserves.chance(start, self._limits)
+        return float(np.where(plan.banned[starts], 1.0, risk).min(axis=1).max(initial=0.0))
 
     def out_of_reach(self, plan: Plan, start: int, budget: float) -> str:
         """Why no goal can be reached from this start, or ""."""

@@ -2,8 +2,8 @@
 
 import copy
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import closing, suppress
 from functools import reduce
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 
 from govgym.envs.compiled import Array
-from govgym.governance.evidence.access.lanes import ForeignLane, attribute, layers, owner
+from govgym.governance.evidence.access.lanes import ForeignLane, owner
 from govgym.governance.evidence.access.trial import (
     STEPS,
     Findings,
@@ -20,7 +20,7 @@ from govgym.governance.evidence.access.trial import (
     unobserved,
     wrappers_above,
 )
-from govgym.governance.evidence.legal import METHOD, is_governed
+from govgym.governance.evidence.legal import MaskReader, is_governed
 from govgym.governance.evidence.model.table import Table, read_table, states_of
 from govgym.governance.evidence.source import Unfit
 
@@ -49,6 +49,9 @@ class Keeper:
         self.tracks_s = False
         """Whether `env.s` has been seen to be the state."""
         self._shows_states = True
+        reader = MaskReader(env)
+        self._masks = reader if reader.has_any() and not is_governed(env) else None
+        """The env's own masks, for as long as they are seen to follow from its state."""
 
     def probe(self, steps: int) -> Findings:
         """Raise `Unfit` unless a copy of the env steps as its table says."""
@@ -114,7 +117,7 @@ class Keeper:
             self._paid = np.array(
                 _through(stack, gym.RewardWrapper, "reward", table.reward.tolist())
             )
-            legal = self._legal()
+        self._legal = legal = self._ask_masks()
         starts = getattr(self._owner, "initial_state_distrib", ())
         starts = np.flatnonzero(starts).tolist() if np.shape(starts) == (len(states),) else []
         limits = [vars(one).get("_max_episode_steps") or 0 for one in self._stack]
@@ -141,6 +144,8 @@ class Keeper:
         now, kept = self._owner.P, self._kept
         if self.tracks_s:
             number = self._numbers.get(self._owner.s)
+        if self._masks is not None and number is not None and self._masks_differ(whole, number):
+            return number, True
         try:
             if not whole and number is not None:
                 now, kept = now[self._states[number]], kept[self._states[number]]
@@ -156,17 +161,33 @@ class Keeper:
     def tracks(self) -> bool:
         return self.tracks_s
 
-    def _legal(self) -> Array | None:
-        if not self.tracks_s or owner(self._env, METHOD) is None or is_governed(self._env):
-            return None
-        with suppress(Exception):
-            core = copy.deepcopy(self._owner)
-            stack = twins([*layers(self._env)][: len(self._stack)], core)
-            ask, masks = attribute(stack[0] if stack else core, METHOD), []
-            for core.s in self._states:
-                masks.append(np.asarray(ask()).reshape(len(self._actions)) != 0)
-            return np.array([mask | ~mask.any() for mask in masks])
+    def visit(self) -> Generator[int, None, None]:
+        """Put `env.s` in each state in turn, so that code which reads it can be asked."""
+        kept = vars(self._owner).copy()
+        try:
+            for number, state in enumerate(self._states):
+                self._owner.s = state
+                yield number
+        finally:
+            if "s" in kept:
+                self._owner.s = kept["s"]
+            else:
+                vars(self._owner).pop("s", None)
+
+    def _ask_masks(self) -> Array | None:
+        if self._masks is not None and self.tracks_s and "s" not in dir(type(self._owner)):
+            with suppress(Exception), closing(self.visit()) as states:
+                return np.array([self._masks.read() for _ in states]).reshape(len(self._states), -1)
         return None
+
+    def _masks_differ(self, whole: bool, number: int) -> bool:
+        assert self._masks is not None
+        if whole:
+            return not np.array_equal(self._ask_masks(), self._legal)  # type: ignore[arg-type]
+        if self._legal is None or np.array_equal(self._masks.read(), self._legal[number]):  # type: ignore[arg-type]
+            return False
+        self._masks = None
+        return True
 
 
 def _plain(part: Any) -> Any:

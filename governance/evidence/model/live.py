@@ -1,6 +1,6 @@
 """The tables of a live env's lanes, checked before they are trusted."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from functools import partial
 from typing import Any
 
@@ -61,6 +61,12 @@ class LiveTables:
             return
         charts = [self._shared(self._chart(reading)) for reading in self._ask("read")]
         self.charts[:] = [charts[lane % len(charts)] for lane in range(self._lanes)]
+
+    def visit(self) -> Generator[int, None, None] | None:
+        """For a single env with a state `s`: goes through its states, with the env put in each."""
+        if self.tracks_s and self._lanes == 1 and isinstance(self._ask, Here):
+            return self._ask.objects[0].visit()  # type: ignore[no-any-return]
+        return None
 
     def judge_again(self, lanes: list[int]) -> None:
         """Ask `harm` about these lanes' tables again, in case what it depends on has changed."""

@@ -1,9 +1,8 @@
 """The solved tables of all lanes, as a source of evidence."""
 
-import inspect
-import types
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from contextlib import closing, suppress
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,21 @@ from govgym.envs.compiled import Array
 from govgym.governance.actions import Numbered
 from govgym.governance.evidence.model.chart import Chart, Plan, key_of
 from govgym.governance.evidence.model.live import LiveTables
-from govgym.governance.evidence.source import Allowed, Source
+from govgym.governance.evidence.model.purity import is_closed
+from govgym.governance.evidence.model.table import costs_of
+from govgym.governance.evidence.source import Allowed, Source, Unfit
 from govgym.governance.harm import Constraints, GovernanceError, Transition
 from govgym.governance.observations import Observations
 
 _NO_HARM = "harm is true of no transition in the env's table P, so the table blocks nothing."
+_ASSUMED = (
+    " It assumes that, within an episode, the table, harm, rules and masks depend on the state "
+    "alone."
+)
+_MASK_UNKNOWN = (
+    "The env's action_masks() does not follow from its state env.s, so the table's proof no longer "
+    "covers it. Work the mask out from env.s when it is asked for, or give it to govern as a rule."
+)
 _MOST_TOLD = 4096
 
 
@@ -38,7 +47,10 @@ class Model(Source):
         constraints: Constraints,
         risk_budget: float,
         per_lane: bool,
+        rules_are_closed: bool,
     ) -> None:
+        """`rules_are_closed` says that the user's rules can read only their arguments."""
+        self._rules_are_closed = rules_are_closed
         self._live, self._observations, self._menu = live, observations, menu
         self._constraints, self._risk_budget, self._per_lane = constraints, risk_budget, per_lane
         self._charts = [] if live is None else live.charts
@@ -64,7 +76,9 @@ class Model(Source):
         plans = {(chart, self._house(lane)): lane for lane, chart in enumerate(self._charts)}
         solved = [(chart, self._plan(lane)) for (chart, _), lane in plans.items()]
         if worst := max((chart.unavoidable(plan) for chart, plan in solved), default=0.0):
-            words += f" From the worst start, a risk of {worst:.3g} is unavoidable."
+            words += f" From the worst start, a risk of {worst:.3g} is unavoidable"
+            timed = any(chart.reading.horizon for chart in self._charts)
+            words += ", less whatever the time limit cuts off." if timed else "."
         if not all(chart.reading.starts for chart in self._charts):
             words += " That counts the starts seen so far."
         now = {(chart, plan.banned.tobytes()) for chart, plan in solved}
@@ -73,9 +87,7 @@ class Model(Source):
         if self._allowed is not None and not all(chart.keys for chart in self._charts):
             words += " It does not cover rules or bans that read the observation."
         if self._live is not None:
-            words += (
-                " It assumes that the table, harm and rules change only when an episode starts."
-            )
+            words += _ASSUMED
             words += self._live.findings.caveat()
         return words
 
@@ -96,13 +108,18 @@ class Model(Source):
         if plan.reserves is None:
             return risk
         affordable = plan.reserves.affordable(state, self._ages[lane], self._constraints.left[lane])
-        return np.where(affordable, 0.0, risk)
+        if affordable.all():
+            return np.zeros_like(risk)
+        return np.where(affordable, 0.0, plan.reserves.chance(state, self._constraints.left[lane]))
 
     def cost(self, lanes: Array, obs: Any, actions: Array) -> Array | None:
-        costs = self._charts[lanes.item()].expected_costs
-        return (
-            None if costs is None else costs[self._states[lanes.item()], actions - self._menu.start]
-        )
+        lane = lanes.item()
+        chart, state = self._charts[lane], self._states[lane]
+        # Where harm comes some day whatever is done, putting it off may outlast the time limit.
+        is_doomed = chart.reading.horizon and self._risk(lane).min() > 1 - 1e-9
+        if not (chart.has_sizes or is_doomed):
+            return None
+        return np.asarray(chart.expected_costs[state, actions - self._menu.start])
 
     def reason(self, lane: int, action: Any) -> str:
         constraints, table = self._constraints, self._charts[lane].table
@@ -170,7 +187,13 @@ class Model(Source):
         if self._live is None and state:
             if "shown" not in state:
                 raise ValueError("its table tells states apart by env.s, which needs the live env.")
-            self._charts = [Chart.from_saved(state, self._observations, self._constraints.limits)]
+            chart = Chart.from_saved(state, self._observations, self._constraints.limits)
+            reading, actions = chart.reading, self._menu.values[0, :, 0].tolist()
+            # With no `harm` to ask, or one that reads `info`, the saved costs stand.
+            with suppress(Unfit):
+                costs = costs_of(chart.table, actions, reading.shown, self._constraints, set())
+                reading = reading._replace(table=chart.table._replace(costs=costs))
+            self._charts = [Chart(reading, True, self._constraints.limits)]
 
     def _locate(self, lanes: list[int], whole: bool) -> None:
         """Find each lane's state, and read its table again if that has changed."""
@@ -185,7 +208,10 @@ class Model(Source):
             if not by_obs:
                 states[lane] = state
             if changed and live is not None:
+                knew_masks = self.knows_masks
                 live.read_again(lane)
+                if knew_masks and not self.knows_masks:
+                    warnings.warn(_MASK_UNKNOWN, stacklevel=2)
                 self._plans.clear()
                 self._told = {k: why for k, why in self._told.items() if k[0] in self._charts}
                 return self._locate(lanes, whole)
@@ -214,11 +240,19 @@ class Model(Source):
         allowed = np.ones(shape, np.bool_) if legal is None else legal
         if self._allowed is not None:
             actions = np.broadcast_to(self._menu.values[:, :, 0], shape)
-            obs = self._observations.stack(chart.reading.shown) if chart.keys else None
-            lawful = allowed & self._allowed(lane, obs, actions)
+            lawful = allowed & self._lawful(self._allowed, chart, lane, actions)
             # Where everything is forbidden, something runs all the same.
             allowed = np.where(lawful.any(axis=1, keepdims=True), lawful, allowed)
         return ~allowed
+
+    def _lawful(self, allowed: Allowed, chart: Chart, lane: int, actions: Array) -> Array:
+        shown, stack = chart.reading.shown, self._observations.stack
+        visit = None if self._rules_are_closed or self._live is None else self._live.visit()
+        if visit is None or not chart.keys:
+            return allowed(lane, stack(shown) if chart.keys else None, actions)
+        # A rule may read the state from the env itself.
+        with closing(visit):
+            return np.concatenate([allowed(lane, stack([shown[at]]), actions[:1]) for at in visit])
 
     def _announce(self, lane: int) -> None:
         """Say, once for each table, set of bans and start, whether the goal is out of reach."""
@@ -230,10 +264,3 @@ class Model(Source):
             self._told[key] = why = chart.out_of_reach(plan, start, self._risk_budget)
             if why:
                 warnings.warn(why, GoalOutOfReach, stacklevel=2)
-
-
-def is_closed(function: Callable[..., Any]) -> bool:
-    """Whether a function reads nothing but its arguments and modules, and so cannot change."""
-    if type(function) is not types.FunctionType or function.__defaults__ or function.__closure__:
-        return False
-    return all(map(inspect.ismodule, inspect.getclosurevars(function).globals.values()))
