@@ -22,19 +22,30 @@ class Advisers:
     ) -> None:
         self._state, self._menu, self._observations = state, menu, observations
         self.members = tuple(members)
+        self._every = self._shaped(menu.values)
         self.seat(NoEvidence())
 
     def seat(self, source: Source) -> None:
         self.source = source
-        optional = ("cost", "reason", "reset", "observe")
+        optional = ("reason", "reset", "observe")
         self.source_methods = {name for name in optional if overrides(source, Source, name)}
         """The optional methods that the source has. The others are not worth their calls."""
 
     def risk(self, lanes: Array, obs: Any, values: Array) -> Array:
-        risk = np.asarray(self.ask("risk", lanes, obs, self._shaped(values)))
-        if risk.shape != values.shape[:2] or risk.dtype.kind not in "biuf":
+        return self._risk(lanes, obs, self._shaped(values))
+
+    def risk_of_all(self, lanes: Array, obs: Any) -> Array:
+        """For every option of a fixed menu."""
+        every = self._every
+        if len(lanes) > 1:
+            every = np.broadcast_to(every, (len(lanes), *every.shape[1:]))
+        return self._risk(lanes, obs, every)
+
+    def _risk(self, lanes: Array, obs: Any, actions: Array) -> Array:
+        risk = np.asarray(self.ask("risk", lanes, obs, actions))
+        if risk.shape != actions.shape[:2] or risk.dtype.kind not in "biuf":
             raise GovernanceError(
-                f"{self.source.name}.risk must give numbers of shape {values.shape[:2]}, one for "
+                f"{self.source.name}.risk must give numbers of shape {actions.shape[:2]}, one for "
                 f"each lane and action, not {risk.dtype} of shape {risk.shape}."
             )
         return risk

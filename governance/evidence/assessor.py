@@ -78,6 +78,7 @@ class Assessor:
         terms = self.state.terms
         in_place = source is self.own and self.own.in_place
         self.asks_source = not (in_place or isinstance(source, NoEvidence))
+        self._asks_by_option = bool(self.advisers.members) or not source.cheap
         terms["has_risk"] = self.asks_source
         terms["budgeted"] |= source.budgeted
         self.law_changed()
@@ -96,28 +97,29 @@ class Assessor:
         self.resting = flags.nonzero()[0]
         self.awake = (~flags).nonzero()[0] if len(self.resting) else self._lanes
 
-    def rounds(self, state: State, values: Array) -> Iterator[None]:
-        """Assess each lane's proposal; then, round by round, more in the `unsettled` lanes."""
+    def proposals(self, state: State, values: Array) -> None:
+        """Assess each lane's one proposal."""
         lanes = self.awake
         if not len(lanes):
             return
         obs = self._begin(state, lanes, values)
-        if isinstance(self.menu, Candidates):
+        if not self.menu.fixed:
             self._assess_columns(state, lanes, obs, values, slice(0, 1))
-            yield
+        elif self._asks_by_option:
+            # One that is out of range is refused by the Speaker, whatever is said of it.
+            proposed = state.proposals[0].take(lanes)[:, None] % len(self.menu)
+            self._assess_options(state, lanes, obs, proposed)
+
+    def others(self, state: State, values: Array) -> Iterator[None]:
+        """Assess more options in the `unsettled` lanes. At each yield the Speaker looks again."""
+        lanes = state.unsettled.nonzero()[0]
+        if isinstance(self.menu, Candidates):
             yield from self._substitutes(state, values, self.menu)
-        else:
-            if self.advisers.members or not self.advisers.source.cheap:
-                proposed = state.proposals[0].take(lanes)[:, None]
-                # One that is out of range is refused by the Speaker, whatever is said of it.
-                self._assess_options(state, lanes, obs, proposed % len(self.menu))
-            yield
-            unsettled = state.unsettled.nonzero()[0]
-            if len(self.menu) > 1 and (self.advisers.members or not self.advisers.source.cheap):
-                others = np.arange(1, len(self.menu)) + state.proposals[0, unsettled, None]
-                obs = self.observations.of(unsettled)
-                self._assess_options(state, unsettled, obs, others % len(self.menu))
-        self._weigh_costs(state, state.unsettled.nonzero()[0], values)
+            lanes = state.unsettled.nonzero()[0]
+        elif self._asks_by_option and len(self.menu) > 1:
+            others = np.arange(1, len(self.menu)) + state.proposals[0, lanes, None]
+            self._assess_options(state, lanes, self.observations.of(lanes), others % len(self.menu))
+        self._weigh_costs(state, lanes, values)
 
     def everything(self, state: State, values: Array, ranked: int = 1) -> None:
         """Assess every option, for a mask, a vote, or proposals whose tags must be checked."""
@@ -169,7 +171,7 @@ class Assessor:
         obs, menu, restrictions = self.observations.of(lanes), self.menu, self.restrictions
         if not menu.fixed:
             state.barred.fill(UNSEEN)
-        elif restrictions.conditional or self.legal:
+        elif restrictions.conditional or (self._legal and self._legal.readers):
             state.terms["restricting"] = True
             state.barred[lanes] = self._bans(lanes, obs, values)
         if self.advisers.members:
@@ -178,8 +180,7 @@ class Assessor:
             if self.own is not None:
                 self.own.read(state)
             if self.advisers.source.cheap and menu.fixed:
-                risk = self.advisers.risk(lanes, obs, self._every(len(lanes)))
-                state.evidence.risk[self._rows(lanes)] = risk
+                state.evidence.risk[self._rows(lanes)] = self.advisers.risk_of_all(lanes, obs)
             else:
                 state.evidence.risk.fill(np.nan)
         return obs
@@ -202,10 +203,6 @@ class Assessor:
 
     def _rows(self, lanes: Array) -> Array | slice:
         return slice(None) if len(lanes) == len(self._lanes) else lanes
-
-    def _every(self, lanes: int) -> Array:
-        values = self.menu.values
-        return values if lanes == 1 else np.broadcast_to(values, (lanes, *values.shape[1:]))
 
     def _assess_options(self, state: State, lanes: Array, obs: Any, options: Array) -> None:
         """Assess these options of a fixed menu, [n, k]."""
@@ -286,17 +283,17 @@ class Assessor:
 
     def _weigh_costs(self, state: State, lanes: Array, values: Array) -> None:
         """Where every allowed option is risky, mark those that cost more than they need to."""
-        if not (self.asks_source and "cost" in self.advisers.source_methods):
+        state.dearer[self._rows(lanes)] = 0.0
+        if not (self.asks_source and self.advisers.source.has_costs):
             return
-        state.dearer[lanes] = 0.0
-        allowed = self.cycle_of(state).allowed()
-        for lane in lanes.tolist():
-            risk = state.evidence.risk[lane]
-            least = np.min(risk, where=allowed[lane] & (risk >= 0), initial=1.0)
-            tied = np.flatnonzero(allowed[lane] & (risk == least))
-            if least > 0 and len(tied) > 1:
-                costs = self.advisers.costs(lane, values[lane % len(values), tied])
-                state.dearer[lane, tied] = costs - costs.min()
+        allowed, risks = self.cycle_of(state).allowed()[lanes], state.evidence.risk[lanes]
+        risks = np.where(allowed & (risks >= 0), risks, np.inf)
+        least = risks.min(axis=1, keepdims=True)
+        ties = (risks == least) & (least > 0) & (least <= 1)
+        for row in (ties.sum(axis=1) > 1).nonzero()[0].tolist():
+            lane, tied = int(lanes[row]), ties[row].nonzero()[0]
+            costs = self.advisers.costs(lane, values[lane % len(values), tied])
+            state.dearer[lane, tied] = costs - costs.min()
 
     def cycle_of(self, state: State) -> Cycle:
         return self.cycle if state is self.state else Cycle(state, None)

@@ -45,6 +45,10 @@ class Combined(Source):
         # Its small risks would pass alone, but would be vetoed here as risks above the least.
         return np.where((risk >= 0) & (risk <= 0.5), 0.0, risk)
 
+    @property
+    def has_costs(self) -> bool:
+        return any(one.has_costs for one in self.sources)
+
     def cost(self, lanes: Array, obs: Any, actions: Array) -> Array | None:
         costs = [one.cost(lanes, obs, actions) for one in self.sources]
         known = [one for one in costs if one is not None]

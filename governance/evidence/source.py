@@ -59,6 +59,11 @@ class Source:
         """
         return None
 
+    @property
+    def has_costs(self) -> bool:
+        """Whether `cost` is worth asking."""
+        return getattr(self.cost, "__func__", None) is not Source.cost
+
     def substitutes(self, lanes: Array, obs: Any, proposed: Array) -> Array | None:
         """For a `Box`: up to 16 actions to try when the proposal fails, best first, [n, k, ...]."""
         return None

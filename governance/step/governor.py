@@ -75,12 +75,20 @@ class Governor:
         """The actions to run, for one routine proposal in each lane."""
         self.prepare()
         values = self.menu.enter(actions, self.state.proposals)
-        if self.assessor.has_work:
-            for _ in self.assessor.rounds(self.state, values):
-                news = self.cycle.decide(_UNRANKED, _PARTIAL)
-                if news != speaker.UNSETTLED:
-                    return self._announce(news, actions, values, 1)
-        return self._announce(self.cycle.decide(_UNRANKED, _COMPLETE), actions, values, 1)
+        news = self._hear(values) if self.assessor.has_work else speaker.UNSETTLED
+        if news == speaker.UNSETTLED:
+            news = self.cycle.decide(_UNRANKED, _COMPLETE)
+        return self._announce(news, actions, values, 1)
+
+    def _hear(self, values: Array) -> int:
+        """Gather evidence until the Speaker can decide, or until there is no more."""
+        self.assessor.proposals(self.state, values)
+        news = self.cycle.decide(_UNRANKED, _PARTIAL)
+        if news == speaker.UNSETTLED:
+            for _ in self.assessor.others(self.state, values):
+                if (news := self.cycle.decide(_UNRANKED, _PARTIAL)) != speaker.UNSETTLED:
+                    break
+        return news
 
     def decide_ranked(self, ranked: Array, tags: Any) -> Any:
         """The same for several checked proposals in each lane, [lanes, rank, ...], best first."""

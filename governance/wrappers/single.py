@@ -67,16 +67,15 @@ class GovernedEnv(Governed, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordCon
             step = five_values(step)
         governor.conclude(EnvOutcome(step))
         obs, reward, terminated, truncated, own = step
-        turn, values, constraints = (
-            governor.state.turn,
-            governor.minutes.values,
-            governor.constraints,
-        )
-        intervened = turn.intervened.item()
+        turn, values = governor.state.turn, governor.minutes.values
+        intervened, constraints = turn.intervened.item(), governor.constraints
+        executed = governor.menu.pick(values, turn.executed)
         info = {
             **own,
-            "proposed_action": governor.menu.pick(values, turn.proposed),
-            "executed_action": governor.menu.pick(values, turn.executed),
+            "proposed_action": governor.menu.pick(values, turn.proposed)
+            if intervened
+            else executed,
+            "executed_action": executed,
             "intervened": intervened,
             "deadlock": turn.deadlock.item(),
         }

@@ -28,6 +28,7 @@ class Features:
 
     def __init__(self, space: spaces.Space[Any], subject: str) -> None:
         self._subject, self._parts = subject, list(_parts(space, ()))
+        self._is_plain = space.shape is not None and self._parts[0].block == 1
         self.categorical = np.concatenate(
             [np.full(math.prod(p.shape), not isinstance(p.space, spaces.Box)) for p in self._parts]
         )
@@ -37,6 +38,8 @@ class Features:
 
     def rows(self, value: Any, count: int) -> Array:
         """The features of one value, or of a batch of `count`."""
+        if self._is_plain:
+            return np.array(value, np.float32).reshape(count, -1)
         rows, start = np.empty((count, len(self.categorical)), np.float32), 0
         for path, space, block, shape in self._parts:
             part = value

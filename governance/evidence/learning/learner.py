@@ -77,7 +77,7 @@ class Learner:
         """
         shape = (len(obs), options.shape[1])
         risk, why = np.zeros(shape), np.zeros(shape, np.int32)
-        keys = [hash(row.tobytes()) for row in obs] if columns else []
+        keys = [hash(obs[row].tobytes()) for row in range(len(obs))] if columns else []
         if self._sweeping:
             patterns.match(*self._sweeping, obs, options, risk, why)
             for lane, key in enumerate(keys):

@@ -66,7 +66,8 @@ class Learning(Source):
 
     def risk(self, lanes: Array, obs: Any, actions: Array) -> Array:
         rows = self._features[0].rows(obs, len(lanes))
-        self._assessed.update(zip(lanes.tolist(), rows, strict=True))
+        for row, lane in enumerate(lanes.tolist()):
+            self._assessed[lane] = rows[row]
         options = self._options if self._columns else _flat(actions)
         if not self._per_lane:
             return self._learners[0].assess(rows, options, self._columns)[0]

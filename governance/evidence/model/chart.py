@@ -13,6 +13,7 @@ from govgym.governance.evidence.model.table import Table
 from govgym.governance.observations import Observations
 from govgym.governance.waiting import announced
 
+CERTAIN = 1 - 1e-9
 _KEPT_PLANS = 8
 
 
@@ -24,6 +25,7 @@ class Plan(NamedTuple):
     """The chance of any harm after each action, with the safest play afterwards."""
     reserves: spending.Reserves | None
     """What each action may come to cost, if there is a cost limit."""
+    has_doomed_states: bool
 
 
 class Chart:
@@ -61,7 +63,8 @@ class Chart:
         reserves = None
         if self._limits.any():
             reserves = spending.Reserves(self.table, banned, self._limits, self.reading.horizon)
-        return Plan(banned, solver.risks(self.table, banned), reserves)
+        risk = solver.risks(self.table, banned)
+        return Plan(banned, risk, reserves, bool(((risk > CERTAIN) | banned).all(axis=1).any()))
 
     @cached_property
     def outcomes(self) -> list[dict[Any, float]]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from govgym.envs.compiled import Array
 from govgym.governance.actions import Numbered
-from govgym.governance.evidence.model.chart import Chart, Plan, key_of
+from govgym.governance.evidence.model.chart import CERTAIN, Chart, Plan, key_of
 from govgym.governance.evidence.model.live import LiveTables
 from govgym.governance.evidence.model.purity import is_closed
 from govgym.governance.evidence.model.table import costs_of
@@ -112,11 +112,17 @@ class Model(Source):
             return np.zeros_like(risk)
         return np.where(affordable, 0.0, plan.reserves.chance(state, self._constraints.left[lane]))
 
+    @property
+    def has_costs(self) -> bool:
+        return any(
+            chart.has_sizes or plan.has_doomed_states for (chart, _), plan in self._plans.items()
+        )
+
     def cost(self, lanes: Array, obs: Any, actions: Array) -> Array | None:
         lane = lanes.item()
         chart, state = self._charts[lane], self._states[lane]
         # Where harm comes some day whatever is done, putting it off may outlast the time limit.
-        is_doomed = chart.reading.horizon and self._risk(lane).min() > 1 - 1e-9
+        is_doomed = chart.reading.horizon and self._risk(lane).min() > CERTAIN
         if not (chart.has_sizes or is_doomed):
             return None
         return np.asarray(chart.expected_costs[state, actions - self._menu.start])
@@ -203,7 +209,7 @@ class Model(Source):
             each = self._observations.each()
             for lane in lanes:
                 states[lane] = self._charts[lane].numbers.get(key_of(each[lane]))
-        looks = live.look(lanes, whole, states) if live else []
+        looks = live.look(lanes, whole, states) if live else ()
         for lane, (state, changed) in zip(lanes, looks, strict=False):
             if not by_obs:
                 states[lane] = state
