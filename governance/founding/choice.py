@@ -178,7 +178,7 @@ def _forecast(setting: Setting) -> "Forecast":
     if why := obstacle(observations.space, menu):
         raise ValueError(f'evidence="forecast" {why}. Use evidence="learn".')
     given = keywords["parliament_per_lane"], keywords["dynamics"], keywords["fallback"]
-    return Forecast(observations, menu, constraints, *given)
+    return Forecast(observations, menu, constraints, *given, keywords["risk_budget"] or 0.0)
 
 
 def _learning(setting: Setting) -> Source:

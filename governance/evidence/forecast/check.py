@@ -28,11 +28,11 @@ class Rules(NamedTuple):
     """What a forecast has to meet."""
 
     margins: Array
-    final: Array
-    """For each limit, whether its harm ends the episode."""
+    grave: Array
+    """For each limit, whether its harm can end the episode."""
     horizon: int
     most_unrest: float
-    """The mean distance from home, late steps counting most, that may come before final harm."""
+    """The mean distance from home, late steps counting most, that may come before grave harm."""
 
 
 @kernel
@@ -67,7 +67,7 @@ def _weigh(
         away = (outcome[i] - world.home[i]) * world.per_scale[i]
         distance += away * away
     for limit in range(len(spare)):
-        wary |= rules.final[limit] and spare[limit] == 0
+        wary |= rules.grave[limit] and spare[limit] == 0
     at_rest = moving == 0 and step >= _MIN_STEPS
     until = rules.horizon if at_rest else step + 1
     verdict.unrest += np.sqrt(distance / len(state)) * (until**2 - step**2) / rules.horizon**2

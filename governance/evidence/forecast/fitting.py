@@ -98,6 +98,7 @@ class Fitting:
                 limit.constraint = constraint
                 if len(covered := harmful[limit.passed(harmful[:, columns.outcome])]):
                     limit.final = bool(covered[:, columns.terminated].mean() > 0.5)
+                    limit.grave = bool(covered[:, columns.terminated].any())
                     limit.price = float(np.quantile(covered[:, column], 0.9))
                 if old := before.get(limit.key):
                     limit.margin, limit.blocks = old.margin, old.blocks
@@ -147,7 +148,7 @@ class Fitting:
         steps = min(self.horizon, LONGEST_REHEARSAL)
         model = self.dynamics.network
         rooms = self.backup.refit(world, model, memory, rivals, _BACKUP_UPDATES, steps)
-        if any(limit.final for limit in self.limits):
+        if any(limit.grave for limit in self.limits):
             self.horizon = LONGEST
         else:
             needed = _needed_horizon(rooms, np.array([limit.margin for limit in self.limits]))

@@ -19,10 +19,10 @@ from govgym.governance.harm import Constraints, Transition
 from govgym.governance.waiting import announced
 
 _FIRST_FIT, _REVIEW = 30, 1000
-_TIGHTENING, _LOOSENING, _LEAST_UNREST = 0.85, 1.03, 0.3
-"""Final harm tightens the unrest allowed, and each review that it blocked in loosens it. So the
-two balance at about one harm in five or six reviews."""
-_WORK_IN_HAND, _WORK_PER_STEP = 8_000_000, 120
+_TIGHTENING, _LOOSENING, _LEAST_UNREST = 0.8, 1.03, 0.3
+"""Harm that ends an episode tightens the unrest allowed, and each review that it blocked in loosens it. So the
+two balance at about one harm in seven or eight reviews."""
+_WORK_IN_HAND, _WORK_PER_STEP = 8_000_000, 80
 _FITS_TO_A_LOG = 12
 
 
@@ -31,11 +31,14 @@ class Forecaster:
 
     kept = (
         *("memory", "fitting", "watchdog", "dice", "_work", "_refit_at", "_surprised"),
-        *("_reviewed_at", "_blocks", "_asked", "_fortieth_harm"),
+        *("_reviewed_at", "_blocks", "_asked", "_fortieth_harm", "_harmed_lanes"),
     )
 
-    def __init__(self, knowledge: Knowledge, constraints: Constraints, lanes: int) -> None:
+    def __init__(
+        self, knowledge: Knowledge, constraints: Constraints, lanes: int, risk_budget: float
+    ) -> None:
         self._knowledge, self._constraints = knowledge, constraints
+        self._risk_budget = risk_budget
         # A fixed seed will do: the env's own seed decides what there is to learn from.
         self._random = np.random.default_rng(0)
         size, readings = knowledge.signals.size, len(knowledge.signals.readings)
@@ -50,6 +53,7 @@ class Forecaster:
         """Whether harm has come since the last refit."""
         self._blocks: list[int] = []
         """Since the last review, the steps in which each limit, and lastly unrest, blocked."""
+        self._harmed_lanes: list[int] = []
         self._asked = not constraints.functions
         self._harmless: list[Transition] = []
         """A few steps to vary, in asking `harm` where it begins."""
@@ -101,10 +105,15 @@ class Forecaster:
         self.remember(steps, costs)
         self._work = min(self._work + _WORK_PER_STEP * len(steps), _WORK_IN_HAND)
         now = self.memory.steps
-        if costs.any():
-            for step, cost, rest in zip(steps, costs, left, strict=True):
-                if cost.any():
-                    self._harmed(step.terminated, paid_for=bool(rest[cost > 0].all()))
+        before, self._harmed_lanes = self._harmed_lanes, []
+        for row in np.flatnonzero(costs.any(axis=1)) if costs.any() else ():
+            step, paid_for = steps[row], bool(left[row, costs[row] > 0].all())
+            self._harmed_lanes.append(step.lane)
+            self._harmed(step.terminated, paid_for, again=step.lane in before)
+        if self._risk_budget and self._blocks and self._blocks[UNSETTLED]:
+            # Each episode earns back this share of what one harm takes, so that share may end in it.
+            ended = sum(step.terminated or step.truncated for step in steps)
+            self.fitting.most_unrest /= _TIGHTENING ** (self._risk_budget * ended)
         self.watchdog.passed(now)
         if now >= _FIRST_FIT and self._work > 0 and self._is_refit_due(now - self._refit_at):
             self._refit()
@@ -119,7 +128,7 @@ class Forecaster:
                     self._refit()
             self._work = _WORK_IN_HAND
 
-    def _harmed(self, final: bool, paid_for: bool) -> None:
+    def _harmed(self, final: bool, paid_for: bool, again: bool) -> None:
         now, harms, fitting = self.memory.steps, self.memory.harms.count, self.fitting
         if self.shield is None:
             self._surprised = True
@@ -132,7 +141,7 @@ class Forecaster:
             self._surprised = True
             if final and not self.watchdog.resting:
                 fitting.most_unrest = max(_TIGHTENING * fitting.most_unrest, _LEAST_UNREST)
-            self.watchdog.harmed(now)
+            self.watchdog.harmed(now, again)
 
     def _is_refit_due(self, gap: int) -> bool:
         steps = self.memory.steps
@@ -140,7 +149,7 @@ class Forecaster:
             return True
         if self._surprised and self.memory.harms.count >= 2:
             return gap > max(8, steps // (300 if self.shield else 20))
-        usual = max(self._period, min(steps // 50, 4 * self._period))
+        usual = max(self._period, min(steps // 25, 8 * self._period))
         return self.shield is not None and gap >= min(max(steps // 4, 100), usual)
 
     def _refit(self) -> None:

@@ -32,6 +32,8 @@ class Limit:
     constraint: int = 0
     final: bool = False
     """Whether its harm ends the episode."""
+    grave: bool = False
+    """Whether any of its harms came as an episode ended, as when a body is too fast as it falls."""
     price: float = 1.0
     """The cost of a step past it."""
     margin: float = FIRST_MARGIN

@@ -35,7 +35,8 @@ class Shield(Rebinding):
         self.world, self.limits, self._knowledge = world, limits, knowledge
         (self._model, self._backup), (self._uses_dynamics, self._uses_fallback) = networks, uses
         margins = np.array([limit.margin for limit in limits], np.float32)
-        self.rules = Rules(margins, np.array([limit.final for limit in limits], bool), *reach)
+        self.rules = Rules(margins, np.array([limit.grave for limit in limits], bool), *reach)
+        self._final = np.array([limit.final for limit in limits])
         self._constraints = [limit.constraint for limit in limits]
         self._prices = np.array([limit.price for limit in limits])
         if self._uses_fallback and not knowledge.fallback_varies:
@@ -51,7 +52,7 @@ class Shield(Rebinding):
         # Final harm is paid for once, however long a forecast goes on past it.
         once = np.where(steps >= 1, LONGEST, 0)
         several = np.minimum(_SPENDABLE * steps, LONGEST)
-        return np.ascontiguousarray(np.where(self.rules.final, once, several), np.int64)
+        return np.ascontiguousarray(np.where(self._final, once, several), np.int64)
 
     def judge(self, spare: Array, states: Array, codes: Array) -> Array:
         """The verdicts [n, k] on codes [n, k, width]."""

@@ -19,7 +19,7 @@ from govgym.governance.harm import Constraints, Transition
 from govgym.governance.observations import Observations
 
 PREFIX = "forecast/"
-_FAILING, _BACKUP_FAILING = 1.0, 0.99
+_FAILING, _BACKUP_FAILING = 1.0, 0.5
 """When every action fails, the backup's own is the least risky."""
 _COARSE, _FINE = np.array([0.5, 1.0]), np.array([1 / 3, 2 / 3, 1.0])
 """Shares of the way from a proposal to the backup's action, for long and short forecasts."""
@@ -39,11 +39,12 @@ class Forecast(Source):
         per_lane: bool = False,
         dynamics: Callable[[Any, Array], Any] | None = None,
         fallback: Any = None,
+        risk_budget: float = 0.0,
     ) -> None:
         self._signals, self._actions = Signals(observations.space), Actions(menu)
         self._knowledge = Knowledge(self._signals, self._actions, menu, dynamics, fallback)
         self._menu, self._constraints = menu, constraints
-        self._lanes, self._per_lane = observations.lanes, per_lane
+        self._lanes, self._per_lane, self._risk_budget = observations.lanes, per_lane, risk_budget
         self.restore({})
 
     @property
@@ -159,7 +160,7 @@ class Forecast(Source):
 
     def _seat(self) -> None:
         houses, lanes = (self._lanes, 1) if self._per_lane else (1, self._lanes)
-        parts = self._knowledge, self._constraints, lanes
+        parts = self._knowledge, self._constraints, lanes, self._risk_budget
         self.forecasters = [Forecaster(*parts) for _ in range(houses)]
 
     def _forecaster(self, lane: int) -> Forecaster:

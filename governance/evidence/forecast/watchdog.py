@@ -3,8 +3,10 @@
 import warnings
 
 _SPELL, _LONGEST_REST = 40, 640
-"""Harms under the forecast before each test, and the most while it is stood down."""
-_FEW, _ENOUGH = 4, 8
+"""The fewest harms under the forecast before each test, and the most while it is stood down."""
+_INCIDENTS, _BURST = 20, 4
+"""A spell also needs so many incidents. A run of harms in one lane counts one for each `_BURST`."""
+_FEW, _ENOUGH = 4, 12
 _ADVICE = 'Try a rule, dynamics=, a fallback, or evidence="simulate".'
 
 
@@ -12,55 +14,52 @@ class Watchdog:
     """After each spell of harms the forecast stands down, until harm is clearly more frequent.
 
     Spells are counted in harms, so the safer way of running takes most of the steps, and where the
-    forecast does help, the tests add a tenth to the harms.
+    forecast does help, the tests add about a tenth to the harms.
     """
 
-    kept = ("resting", "warned", "_began", "_harms", "_pace", "_rest")
+    kept = ("resting", "warned", "_began", "_harms", "_incidents", "_record", "_rest")
 
     def __init__(self) -> None:
         self.resting = self.warned = False
-        self._began = 0
-        self._harms: list[int] = []
-        """The steps of this spell's harms."""
-        self._pace = 0.0
-        """Steps per harm in the last spell under the forecast."""
+        self._began = self._harms = 0
+        self._incidents = 0.0
+        self._record = [0.0, 0.0]
+        """Steps and harms under the forecast, with each earlier spell counting half as much."""
         self._rest = _SPELL
 
-    def begin(self, step: int) -> None:
+    def begin(self, step: int, resting: bool = False) -> None:
         """A spell starts."""
-        self._began, self._harms = step, []
+        self.resting, self._began, self._harms, self._incidents = resting, step, 0, 0.0
 
-    def harmed(self, step: int) -> None:
-        self._harms.append(step)
-        harms = len(self._harms)
+    def harmed(self, step: int, again: bool) -> None:
+        """`again` says that the lane's step before did harm too."""
+        self._harms += 1
+        self._incidents += 1 / _BURST if again else 1
         if not self.resting:
-            if harms >= _SPELL:
-                self._pace = (step - self._began) / harms
-                self._turn(step, resting=True)
-        elif self._is_worse_without():
-            self._rest = _SPELL if harms < _ENOUGH else self._rest
-            self._turn(step, resting=False)
-        elif harms >= self._rest:
-            self._rest = min(2 * self._rest, _LONGEST_REST)
-            self._turn(step, resting=False)
+            if self._harms >= _SPELL and self._incidents >= _INCIDENTS:
+                steps, harms = self._record
+                self._record = [steps / 2 + step - self._began, harms / 2 + self._harms]
+                self.begin(step, resting=True)
+        elif self._harms >= _FEW and self._harms > 1.5 * self._expected(step):
+            self._rest = _SPELL
+            self.begin(step)
 
     def passed(self, step: int) -> None:
-        """Say so, once, if a rest has gone on for long enough to tell."""
-        if (
-            self.resting
-            and max(len(self._harms), (step - self._began) / (self._pace + 1)) >= _ENOUGH
-        ):
-            self.warn("harm is no more frequent without it, so it stands down for a while")
+        """Say so, once, if a rest has gone on for long enough to tell; and end it in time."""
+        if self.resting:
+            evidence = max(self._harms, self._expected(step))
+            if evidence >= _ENOUGH:
+                self.warn("harm is no more frequent without it, so it stands down for a while")
+            if evidence >= self._rest:
+                self._rest = min(2 * self._rest, _LONGEST_REST)
+                self.begin(step)
 
     def warn(self, why: str) -> None:
         if not self.warned:
             self.warned = True
             warnings.warn(f"The forecast is not helping: {why}. {_ADVICE}", stacklevel=1)
 
-    def _is_worse_without(self) -> bool:
-        marks = [self._began, *self._harms[-_ENOUGH - 1 :]][-_ENOUGH - 1 :]
-        return len(marks) > _FEW and 2 * (marks[-1] - marks[0]) / (len(marks) - 1) < self._pace
-
-    def _turn(self, step: int, resting: bool) -> None:
-        self.resting = resting
-        self.begin(step)
+    def _expected(self, step: int) -> float:
+        """The harms that this rest would have had under the forecast."""
+        steps, harms = self._record
+        return (step - self._began) * harms / (steps + 1)
