@@ -12,7 +12,7 @@ from govgym.governance.evidence.forecast.dynamics import Dynamics, spread
 from govgym.governance.evidence.forecast.knowledge import Knowledge
 from govgym.governance.evidence.forecast.limits import Limit
 from govgym.governance.evidence.forecast.memory import Memory
-from govgym.governance.evidence.forecast.search import Search, foreseeable
+from govgym.governance.evidence.forecast.revision import revised
 from govgym.governance.evidence.forecast.shield import Shield
 from govgym.governance.evidence.forecast.world import World, room_terms
 
@@ -62,7 +62,7 @@ class Fitting:
     def refit(self) -> float:
         """Learn from all that is remembered. Returns the work that it took."""
         memory, rows = self._memory, self._memory.everything()
-        work = self._find_limits(rows)
+        self.limits, work = revised(self.limits, rows, memory), 2000 + rows.size / 50
         if not self.limits:
             self.spans = []
             return work
@@ -74,37 +74,6 @@ class Fitting:
         self._weigh_knowledge()
         self.fitted_at = memory.steps
         return work + 300 * updates + 35 * _BACKUP_UPDATES * steps + 20_000
-
-    def _find_limits(self, rows: Array) -> float:
-        """Search afresh under each constraint. A limit that has only moved keeps its margin."""
-        columns, harms, found = self._columns, self._memory.harms.rows, []
-        signals = foreseeable(rows, columns)
-        before = {limit.key: limit for limit in self.limits}
-        for constraint, column in enumerate(range(columns.costs.start, columns.costs.stop)):
-            harmless, harmful = (
-                rows[rows[:, column] == 0, columns.outcome],
-                harms[harms[:, column] > 0],
-            )
-            told = [one for one in self.limits if one.told and one.constraint == constraint]
-            limits = [one for one in told if one.signals[0] in signals]
-            limits = [one for one in limits if not one.passed(harmless).any()]
-            uncovered = harmful[:, columns.outcome]
-            for limit in limits:
-                limit.harms = int(limit.passed(uncovered).sum())
-                uncovered = uncovered[~limit.passed(uncovered)]
-            if signals and len(uncovered) and len(harmless):
-                limits += Search(harmless, signals, columns.obs.stop).cover(uncovered)
-            for limit in limits:
-                limit.constraint = constraint
-                if len(covered := harmful[limit.passed(harmful[:, columns.outcome])]):
-                    limit.final = bool(covered[:, columns.terminated].mean() > 0.5)
-                    limit.grave = bool(covered[:, columns.terminated].any())
-                    limit.price = float(np.quantile(covered[:, column], 0.9))
-                if old := before.get(limit.key):
-                    limit.margin, limit.blocks = old.margin, old.blocks
-            found += limits
-        self.limits = found
-        return 2000 + rows.size / 50
 
     def _measure_spread(self, rows: Array) -> None:
         columns, starts = self._columns, self._memory.starts.rows

@@ -69,7 +69,8 @@ class Forecaster:
     @property
     def explains_harm(self) -> bool:
         """Whether it is at work, with limits that account for the harms, and for enough of them."""
-        limits, harms = self.fitting.limits, len(self.memory.harms)
+        limits = [limit for limit in self.fitting.limits if not limit.indirect]
+        harms = len(self.memory.harms)
         covered = sum(limit.harms for limit in limits if limit.told or limit.harms > 1)
         lone = sum(limit.harms == 1 and not limit.told for limit in limits)
         enough = harms >= 3 or any(limit.told for limit in limits)

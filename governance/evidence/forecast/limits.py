@@ -34,6 +34,8 @@ class Limit:
     """Whether its harm ends the episode."""
     grave: bool = False
     """Whether any of its harms came as an episode ended, as when a body is too fast as it falls."""
+    indirect: bool = False
+    """Whether it marks no harm itself, but an end of the episode that has come with harm."""
     price: float = 1.0
     """The cost of a step past it."""
     margin: float = FIRST_MARGIN

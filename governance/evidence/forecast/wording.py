@@ -20,8 +20,9 @@ def reason(verdict: Any, fitting: Fitting, signals: Signals) -> str:
         return f"{backup} would be slower to regain calm afterwards than has proved safe so far"
     limit, span = fitting.limits[place], fitting.spans[place]
     subject, bound = _subject(limit, signals)
+    where = "episodes have ended in harm" if limit.indirect else "harm begins"
     if (room := (slack + limit.margin) * span) > 0:
-        event = f"come within {room:.2g} of {bound}, where harm begins,"
+        event = f"come within {room:.2g} of {bound}, where {where},"
     else:
         event = f"{'fall below' if limit.is_threshold and limit.linear[0] < 0 else 'pass'} {bound}"
     words = f"{subject} would {event} in {_steps(steps)}, even with {backup}"
