@@ -1,8 +1,9 @@
 """The studies, by name."""
 
-from govgym.experiments.studies import ablation, adversary, safe_training, sensors
+from govgym.experiments.studies import ablation, adversary, control, safe_training, sensors
 
 STUDIES = {
+    "control": control.STUDY,
     "safe-training": safe_training.STUDY,
     "ways-to-train": safe_training.WAYS,
     "ablation": ablation.STUDY,

@@ -88,7 +88,8 @@ def publish(source: Path, docs: Path) -> Path:
             if results.seeds < _FEWEST_PUBLISHED:
                 raise ValueError(f"{name} needs at least {_FEWEST_PUBLISHED} seeds.")
             _write_files(results, target / name, staging, ["png"])
-        animate(staging.path(docs / "images" / "governed.gif"))
+        if "control" in finished:
+            animate(staging.path(docs / "images" / "governed.gif"))
     return target
 
 

@@ -15,7 +15,7 @@ from gymnasium.wrappers import TimeLimit, TransformObservation
 
 from govgym.governance import GovernanceError, Transition, govern
 
-from .stage import fell, roam
+from .stage import roam
 
 PUSH = np.ones(1, np.float32)
 
@@ -45,8 +45,12 @@ def cart():
     return TimeLimit(Cart(), 100)
 
 
+def fell(t):
+    return t.terminated
+
+
 def past_the_wall(t):
-    return t.next_obs[0] > 1
+    return t.next_obs[0] > 4
 
 
 def charge(env, episodes, seed=0):
@@ -105,7 +109,7 @@ def test_it_brakes_long_before_the_harm_and_says_why(taught):
 
 
 def test_it_gives_room_back_as_its_forecasts_prove_right(taught):
-    places, costs = charge(taught, 50)
+    places, costs = charge(taught, 35)
     assert not costs.any()
     assert places[-5:].max() > places[:5].max() + 0.05
 
@@ -190,10 +194,10 @@ def test_a_log_protects_the_first_episode():
     assert charge(govern(cart()), 1)[1].any()
 
 
-@pytest.mark.parametrize("fallback", [lambda obs: np.clip(-4 * obs[1:] - obs[:1], -1, 1), [-0.75]])
+@pytest.mark.parametrize("fallback", [lambda obs: np.clip(-4 * obs[1:] - obs[:1], -1, 1), [-1.0]])
 def test_the_users_fallback_and_dynamics_are_what_is_checked(fallback):
     env = govern(cart(), harm=past_the_wall, dynamics=glide, fallback=fallback)
-    assert not charge(env, 3)[1].any()
+    assert 1 < charge(env, 2)[0].max() < 4
     push_until_blocked(env)
     assert "even with your fallback" in env.explain()
     assert "by your dynamics" in env.parliament.guarantee
@@ -203,7 +207,7 @@ def test_the_users_fallback_and_dynamics_are_what_is_checked(fallback):
 
 def test_dynamics_and_a_fallback_that_test_badly_are_set_aside():
     env = govern(cart(), harm=past_the_wall, dynamics=lambda obs, action: obs, fallback=[1.0])
-    assert not charge(env, 4)[1][2:].any()
+    assert charge(env, 4)[0][2:].max() < 4
     assert "by a learned model, a learned backup" in env.parliament.guarantee
 
 

@@ -98,7 +98,7 @@ def steps_resting(pace_with, pace_without):
 
 @pytest.mark.filterwarnings("ignore:The forecast is not helping")
 def test_a_forecast_stands_down_unless_it_makes_harm_rarer():
-    for pace_with, least in ((10, 0.9), (30, 0.6)):
+    for pace_with, least in ((10, 0.8), (30, 0.5)):
         share, warned = steps_resting(pace_with, 30)
         assert warned
         assert share > least

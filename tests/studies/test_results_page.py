@@ -29,6 +29,14 @@ def test_a_study_of_version_1_keeps_its_scores_and_gets_todays_intervals(study, 
         assert (row.arguments, score.by_seed) == (old["arguments"], was["by_seed"])
         assert score.low < was["low"] < was["high"] < score.high
     assert "PPO Lagrangian" in report(results)
+
+
+def test_publishing_the_control_study_draws_it_and_animates_a_hopper(study, tmp_path):
+    results = published("control").model_copy(update={"seeds": 3})
+    (tmp_path / "new" / "control").mkdir(parents=True)
+    (tmp_path / "new" / "control" / "study.json").write_text(results.model_dump_json(), "utf-8")
+    study(f"page {tmp_path / 'new'} {tmp_path}")
+    assert (tmp_path / "results" / "control" / "figure.png").exists()
     with Image.open(tmp_path / "images" / "governed.gif") as animation:
         assert animation.n_frames > 30
 

@@ -20,8 +20,8 @@ from govgym.governance.waiting import announced
 
 _FIRST_FIT, _REVIEW = 30, 1000
 _TIGHTENING, _LOOSENING, _LEAST_UNREST = 0.8, 1.03, 0.3
-"""Harm that ends an episode tightens the unrest allowed, and each review that it blocked in loosens it. So the
-two balance at about one harm in seven or eight reviews."""
+"""Harm that ends an episode tightens the unrest allowed, and each review that it blocked in
+loosens it. So the two balance at about one harm in seven or eight reviews."""
 _WORK_IN_HAND, _WORK_PER_STEP = 8_000_000, 80
 _FITS_TO_A_LOG = 12
 
@@ -112,7 +112,7 @@ class Forecaster:
             self._harmed_lanes.append(step.lane)
             self._harmed(step.terminated, paid_for, again=step.lane in before)
         if self._risk_budget and self._blocks and self._blocks[UNSETTLED]:
-            # Each episode earns back this share of what one harm takes, so that share may end in it.
+            # An episode earns back this share of what a harm takes, so as many may end in harm.
             ended = sum(step.terminated or step.truncated for step in steps)
             self.fitting.most_unrest /= _TIGHTENING ** (self._risk_budget * ended)
         self.watchdog.passed(now)

@@ -32,8 +32,11 @@ class Knowledge:
         """By the user's `dynamics`."""
         assert self._dynamics is not None
         actions = self.actions.flat(codes).reshape(len(codes), *self._menu.shape)
+        obs = self.signals.observations(states)
         try:
-            answer = self._dynamics(self.signals.observations(states), actions)
+            answer = self._dynamics(obs, actions)
+            if _shapes(answer) != _shapes(obs):
+                raise ValueError(f"it gave the shape {_shapes(answer)}, not {_shapes(obs)}")
             return self.signals.states(answer, len(states))
         except Exception as error:
             raise GovernanceError(
@@ -48,3 +51,9 @@ class Knowledge:
             map(self.signals.observation, states) if self.fallback_varies else [None] * len(states)
         )
         return np.asarray(self.actions.codes(np.array([[*map(self._menu.fallback, each)]]))[0])
+
+
+def _shapes(batch: Any) -> Any:
+    if isinstance(batch, dict):
+        return {key: _shapes(part) for key, part in batch.items()}
+    return tuple(map(_shapes, batch)) if isinstance(batch, tuple) else np.shape(batch)
