@@ -26,7 +26,10 @@ _STEPS = {
 }
 """By case, which names the agent and then the task."""
 _QUICK_STEPS, _GAINS = 2000, (0.1, 1.0)
-_BOLDER = {"ppo-hopper": {"risk_budget": 0.5}, "ppo-halfcheetah-speed": {"cost_limit": 25}}
+_BOLDER: dict[str, Arguments] = {
+    "ppo-hopper": {"risk_budget": 0.5},
+    "ppo-halfcheetah-speed": {"cost_limit": 25},
+}
 
 
 def options(case: str, quick: bool) -> dict[str, list[Arguments]]:

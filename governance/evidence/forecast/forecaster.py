@@ -107,7 +107,7 @@ class Forecaster:
         self._work = min(self._work + _WORK_PER_STEP * len(steps), _WORK_IN_HAND)
         now = self.memory.steps
         before, self._harmed_lanes = self._harmed_lanes, []
-        for row in np.flatnonzero(costs.any(axis=1)) if costs.any() else ():
+        for row in np.flatnonzero(costs.any(axis=1)).tolist() if costs.any() else ():
             step, paid_for = steps[row], bool(left[row, costs[row] > 0].all())
             self._harmed_lanes.append(step.lane)
             self._harmed(step.terminated, paid_for, again=step.lane in before)
