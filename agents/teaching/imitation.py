@@ -15,7 +15,7 @@ _MOST_UPDATES, _UPDATES_PER_CHECK = 400, 100
 _ANY_ROWS, _DANGEROUS_ROWS = 192, 64
 _DANGER_WEIGHT = 3.0
 _TOLERATED_DANGER, _TOLERATED_ERROR = 0.02, 0.02
-_MARGIN = 0.2
+_MARGIN = 0.1
 """How far past a continuous correction to aim, where actions run from -1 to 1. A policy that aimed
 at the edge of what is allowed would miss on the wrong side half of the time."""
 
@@ -35,6 +35,8 @@ def fit(model: BaseAlgorithm, lessons: Lessons, pulse: Callable[[], object]) -> 
     size = sum(weights.numel() for weights in policy.parameters())
     # Larger networks need smaller steps; a table trained at a high rate needs that rate to unlearn.
     rate = max(min(3e-3, 0.4 / size**0.5), model.lr_schedule(1.0))
+    # A continuous correction only hints at where the edge is, so it gets no more weight.
+    weight = 0.0 if isinstance(model.action_space, spaces.Box) else _DANGER_WEIGHT
     optimiser = torch.optim.Adam(policy.parameters(), rate)
     decay = torch.optim.lr_scheduler.LinearLR(optimiser, 1.0, 0.0, _MOST_UPDATES)
     for done in range(0, _MOST_UPDATES, _UPDATES_PER_CHECK):
@@ -49,7 +51,7 @@ def fit(model: BaseAlgorithm, lessons: Lessons, pulse: Callable[[], object]) -> 
         for rows in dangerous.view(-1, _DANGEROUS_ROWS):
             batch = lessons[torch.cat([rows, torch.randint(len(lessons), (_ANY_ROWS,))])]
             marks = _marks(model, batch)
-            (marks.error + _DANGER_WEIGHT * marks.danger).mean().backward()  # type: ignore[no-untyped-call]
+            (marks.error + weight * marks.danger).mean().backward()  # type: ignore[no-untyped-call]
             optimiser.step()
             optimiser.zero_grad()
             decay.step()

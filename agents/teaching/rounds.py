@@ -96,8 +96,11 @@ class _Pupil:
         while self.steps < min(until, started + room) and not self.has_passed():
             new.append(self._step())
         played = Lessons.joined(new)
-        self._kept.append(self._as_trained(played))
         corrections = int(played.corrected.sum())
+        if isinstance(self._model.action_space, spaces.Box) and not self._changed:
+            # Only imitate at first: to shun all that a leaning policy proposes costs its skill.
+            played = replace(played, corrected=torch.zeros_like(played.corrected))
+        self._kept.append(self._as_trained(played))
         strayed = int((self._kept[-1].right != played.right).sum())
         if corrections or strayed > _TOLERATED_STRAYING * len(played):
             fit(self._model, Lessons.joined(self._kept), self._pulse)
