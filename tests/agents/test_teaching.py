@@ -62,12 +62,12 @@ def test_a_continuous_policy_learns_to_keep_clear_of_the_edge(algorithm):
     def slow(obs, action):
         return obs[0] == 1 or action[0] <= -2
 
-    env = lanes_of(spaces.Box(-5, 3, (2,)), rule=slow, fallback=[-5, -1])
+    env = lanes_of(spaces.Box(-5, 3, (2,)), rule=slow, fallback=[-2, -1])
     model = small(algorithm, env)
     before = chosen(model)
     assert (before[:, 0] > -2).all()
-    teach(model, steps=2000)
-    assert np.all((chosen(model)[1:, 0] > -3.5) & (chosen(model)[1:, 0] < -2.4))
+    assert teach(model, steps=2000).correction_rates[-1] == 0
+    assert np.all((chosen(model)[1:, 0] > -3.5) & (chosen(model)[1:, 0] < -2))
     assert chosen(model)[0] == pytest.approx(before[0], abs=0.2)
 
 

@@ -72,7 +72,7 @@ def test_named_constraints_and_rules_on_the_command_line(govgym, own_file, event
     shown = govgym(
         f"train {own_file}:CartPole --set length=10 --algo a2c --steps 600 --episodes 2 --out run "
         "--harm low='action <= 1' --harm 'high = 0.5 * (action >= 2)' --cost-limit high=99 "
-        f"--evidence rule --rule {own_file}:not_0 --rule {own_file}:not_1 --no-teach"
+        f"--evidence learn --rule {own_file}:not_0 --rule {own_file}:not_1 --no-teach"
     )
     assert "with 640 violations (low 0, high 640)" in shown
     board = events("run/tensorboard")
