@@ -13,7 +13,7 @@ from govgym.envs import WORLDS
 from govgym.experiments.speed import loops
 from govgym.experiments.speed.loops import CARTPOLE, STEPS, TURNS, against_cartpole
 from govgym.experiments.speed.timing import Trial
-from govgym.governance import Member, Transition, govern
+from govgym.governance import Batched, Member, Transition, govern
 
 LANES = (1, 16, 1024, 16_384)
 GRID = WORLDS["gridworld"]
@@ -102,6 +102,13 @@ def extras(folder: Path) -> Iterator[Trial]:
         yield against_cartpole(f"action_masks(), {name}", env, env.action_masks)
         env = govern(make(GRID))
         yield against_cartpole(f"explain(), {name}", env, env.explain)
+    lanes = partial(gym.make_vec, CARTPOLE, 1024)
+    rules: dict[str, Any] = {
+        "a rule": lambda obs, action: action == 0 or obs[0] < 0.1,
+        "a Batched rule": Batched(lambda obs, actions: (actions == 0) | (obs[:, :1] < 0.1)),
+    }
+    for name, rule in rules.items():
+        yield against_cartpole(f"{name}, CartPole × 1,024", govern(lanes(), rule=rule))
     audited = govern(gym.make(GRID), audit=folder / "audit.jsonl")
     yield against_cartpole("audit=, gridworld × 1", audited)
     audited.close()
