@@ -145,6 +145,20 @@ def test_copies_take_only_actions_that_the_envs_own_mask_allows():
     assert env.step(1)[4]["executed_action"] == 0
 
 
+def test_no_later_step_is_counted_on_where_a_mask_reads_the_real_env():
+    from sb3_contrib.common.wrappers import ActionMasker
+
+    def masked():
+        maze = Maze([[0, 1], [0, 0]], [[0, 0], [1, 1]])
+        return ActionMasker(maze, lambda _given: np.array([maze.place == 0, True]))
+
+    with pytest.raises(GovernanceError, match="mask or a rule reads the real env"):
+        simulated(masked(), lookahead=4).reset()
+    env = simulated(masked())
+    env.reset()
+    assert "within the next step" in env.parliament.guarantee
+
+
 def test_a_box_action_is_moved_just_far_enough():
     env = simulated(gym.make("MountainCarContinuous-v0"), harm=lambda t: abs(t.next_obs[1]) > 0.01)
     env.reset(seed=0)

@@ -42,6 +42,7 @@ _READS_REAL = (
     "harm, or a function given to a wrapper, reads the real env where it should read a copy "
     "(put what it needs in the observation or in info)"
 )
+_PERMITS_REAL = "a mask or a rule reads the real env"
 _UNRESTORED = "restore_state(state) does not bring back all that a step changes"
 _OUTSIDE = "a step reaches outside this process, where a copy's step would count as a real one"
 
@@ -51,8 +52,8 @@ Permits = Callable[[Env, Any, Any], bool]
 
 def prove_independent(
     copier: Copier, obs: Any, permits: Permits, judge: Callable[[Transition], Any]
-) -> None:
-    """Raise `GovernanceError` unless copies can be trusted.
+) -> bool:
+    """Raise `GovernanceError` unless copies are sound. False if `permits` reads the real env.
 
     The env shows `obs`, or with None has yet to be reset. `judge` is asked about each step.
     """
@@ -62,8 +63,9 @@ def prove_independent(
         fault = "it has not been reset" if obs is None else _caught(test.copies_alone)
     if fault.startswith("harm") or fault == _UNRESTORED:
         raise GovernanceError(f"On a copy of {copier.env}, {fault}.")
-    if fault:
+    if fault not in ("", _PERMITS_REAL):
         raise uncopyable(copier.env, fault)
+    return not fault
 
 
 def same(one: Any, other: Any) -> bool:
@@ -108,7 +110,6 @@ class _Test:
         vars(base)["render_mode"] = None if base.render_mode == "human" else base.render_mode
         if self._obs is None:
             self._obs = copied(real.reset(seed=0)[0])
-        before = [_fingerprints(layer) for layer in layers]
         # A state in mid-episode shows what a copy loses; at the start, much of it is zero.
         self._move_on(real, [*islice(self._walk(real), 2)])
         if copier.borrows:
@@ -121,13 +122,17 @@ class _Test:
         if not _agree(certain, walked):
             return _UNLIKE
         self._move_on(real, walked)
-        changed = [
-            (layer, name)
-            for layer, prints in zip(layers, before, strict=True)
-            for name, now in _fingerprints(layer).items()
-            if now != prints.get(name)
-        ]
-        return _READS_REAL if copier.run(partial(self._misses, changed)) else ""
+        return copier.run(partial(self._missing, self._changing(layers)))
+
+    def _changing(self, layers: list[Any]) -> list[tuple[Any, str]]:
+        """The attributes of the real env that some step changes."""
+        first = [_fingerprints(layer) for layer in layers]
+        changed: set[tuple[int, str]] = set()
+        for _ in range(_FEWEST):
+            self._move_on(layers[0], [*islice(self._walk(layers[0]), 1)])
+            for place, now in enumerate(map(_fingerprints, layers)):
+                changed |= {(place, name) for name in now if now[name] != first[place].get(name)}
+        return [(layers[place], name) for place, name in changed]
 
     def copies_alone(self) -> str:
         return "" if self._copier.run(self._repeats) else _APART
@@ -146,17 +151,24 @@ class _Test:
             return _UNRESTORED
         return "" if self._repeats(fresh) else _UNRESTORED
 
-    def _misses(self, changed: list[tuple[Any, str]], fresh: Fresh) -> bool:
-        """Whether a copy fails once the real env has lost all that its steps changed."""
-        walked, env = [*islice(self._walk(self._seeded(fresh)), 8)], self._seeded(fresh)
-        taken = [(layer, name, vars(layer).pop(name)) for layer, name in changed]
+    def _missing(self, changing: list[tuple[Any, str]], fresh: Fresh) -> str:
+        """Take all that changes from the real env. Whatever then fails on a copy was reading it."""
+        walked, env = [*islice(self._walk(self._seeded(fresh)), _FEWEST)], self._seeded(fresh)
+        taken = [(layer, name, vars(layer).pop(name)) for layer, name in changing]
+        fault = ""
         try:
-            return not _agree(walked, [*self._walk(env, walked)])
+            for step in self._walk(env, walked):
+                try:
+                    if not step.ended:
+                        self._permits(env, step.after, step.action)
+                except Exception:
+                    fault = _PERMITS_REAL
         except (AttributeError, GovernanceError):
-            return True
+            return _READS_REAL
         finally:
             for layer, name, part in taken:
                 vars(layer)[name] = part
+        return fault
 
     def _seeded(self, fresh: Fresh) -> Env:
         self._copier.chance.seed()

@@ -6,6 +6,7 @@ import numpy as np
 
 from govgym.envs.compiled import Array
 from govgym.governance.actions import Candidates, Listed, Menu
+from govgym.governance.evidence.legal import MaskReader
 from govgym.governance.evidence.source import Allowed
 from govgym.governance.observations import Observations
 
@@ -74,9 +75,8 @@ class Moves:
             actions = flat.reshape(1, len(flat), *self.menu.shape)
             permitted &= self.allowed(lane, self._observations.stack([obs]), actions)[0]
         if self._masked and isinstance(self.menu, Listed):
-            legal = self.menu.unmask(np.asarray(env.get_wrapper_attr("action_masks")()))
-            # A mask that allows nothing says nothing, as for MaskablePPO.
-            permitted &= legal[self.menu.options(flat[None])[0]] | ~legal.any()
+            legal = self.menu.unmask(np.asarray(MaskReader(env).read()))
+            permitted &= legal[self.menu.options(flat[None])[0]]
         return permitted
 
     def _fitted(self, points: Array) -> Array:

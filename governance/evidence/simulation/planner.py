@@ -9,6 +9,7 @@ from govgym.governance.evidence.simulation.backup import Backups
 from govgym.governance.evidence.simulation.policies import Wander
 from govgym.governance.evidence.simulation.search import rescue
 from govgym.governance.evidence.simulation.trips import Present, Trip
+from govgym.governance.harm import GovernanceError
 
 LONG, LONGEST, EPISODE = 64, 256, 1000
 _STEERS_FROM = 8
@@ -34,6 +35,15 @@ class Planner:
     def __init__(self, backups: Backups, lanes: int, lookahead: int | None) -> None:
         self.backups, self._lanes, self._asked = backups, lanes, lookahead
         self.restore({})
+
+    def keep_to_one_step(self) -> None:
+        """What is allowed on a copy's later steps cannot be known, so none may be counted on."""
+        if (self._asked or 1) > 1:
+            raise GovernanceError(
+                "A mask or a rule reads the real env, so it cannot speak for a copy's later steps. "
+                "Let it read the env or observation that it is given, or use lookahead=1."
+            )
+        self._asked = self.lookahead = 1
 
     def begin(self, present: Present) -> None:
         """An episode begins."""

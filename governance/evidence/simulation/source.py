@@ -229,7 +229,8 @@ class Simulation(Source):
             def permits(env: Any, seen: Any, action: Any) -> bool:
                 return self._moves.permits(env, lane, seen, action)
 
-            prove_independent(copier, obs, permits, self._costs)
+            if not prove_independent(copier, obs, permits, self._costs):
+                self._planner.keep_to_one_step()
             self._proven.add(kind)
         self._unproven.remove(lane)
 
