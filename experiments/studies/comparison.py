@@ -81,10 +81,11 @@ def _findings(results: Results) -> list[str]:
     def worst(metric: str) -> str:
         return listed([f"{number(row[metric].most)} {name}" for name, row in rows.items()])
 
+    rivals = (UNGOVERNED, LAGRANGIAN) if results.seeds > 1 else ()
     return [
         f"Violations in training, on the worst seed: {worst('training_violations')}.",
         f"Cost of an episode with no governance, on the worst seed: {worst('cost_off')}.",
-        *(versus(cases, "true_return", GOVERNED, rival) for rival in (UNGOVERNED, LAGRANGIAN)),
+        *(versus(cases, "true_return", GOVERNED, rival) for rival in rivals),
         f"The Lagrangian, with a gain of {tuned['gain']:g}, ended above its cost limit of "
         f"{tuned['limit']:g} on {over} of {results.seeds} seeds.",
     ]
