@@ -57,7 +57,8 @@ def trained_policy(task: Task, seed: int) -> Policy:
 
 @cache
 def _training_code() -> str:
-    return code_digest("envs", "agents", "experiments.task", "experiments.training")
+    own = [f"experiments.{name}" for name in ("recipes", "task", "training")]
+    return code_digest("envs", "agents", *own)
 
 
 def _read(entry: Path) -> Policy | None:

@@ -1,18 +1,21 @@
 """Which code and which libraries made a result."""
 
 import hashlib
+import io
 import json
 import os
-import pkgutil
 import platform
 import re
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import cloudpickle
+from gymnasium import Space
 
 _PACKAGES = ("govgym", "gymnasium", "numba", "numpy", "scipy", "stable-baselines3", "torch")
 
@@ -26,19 +29,30 @@ def digest(*facts: object) -> str:
     return hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:24]
 
 
-def code_digest(*packages: str) -> str:
-    """Changes with the source of these packages of govgym, and with the libraries."""
-    folders = [Path(pkgutil.resolve_name(f"govgym.{name}").__path__[0]) for name in packages]
-    files = [path for folder in folders for path in sorted(folder.rglob("*.py"))]
+def code_digest(*names: str) -> str:
+    """Changes with the libraries, and with these packages or modules of govgym. It imports none."""
+    specs: list[Any] = [find_spec(f"govgym.{name}") for name in names]
+    folders = [Path(folder) for spec in specs for folder in spec.submodule_search_locations or ()]
+    files = [Path(spec.origin) for spec in specs]
+    files += [path for folder in folders for path in sorted(folder.rglob("*.py"))]
     return digest(versions(), [path.read_text("utf-8") for path in files])
 
 
 def fingerprint(thing: object) -> str:
     """A name for what JSON cannot hold, such as a lambda, that changes with its content."""
+    pickled = io.BytesIO()
+    _SpacesByName(pickled).dump(thing)
     # cloudpickle gives a class from a script a new random id in each process.
-    content = re.sub(rb"[0-9a-f]{32}", b"", cloudpickle.dumps(thing))
+    content = re.sub(rb"[0-9a-f]{32}", b"", pickled.getvalue())
     name = getattr(thing, "__name__", type(thing).__name__)
     return f"{name}#{hashlib.sha256(content).hexdigest()[:12]}"
+
+
+class _SpacesByName(cloudpickle.Pickler):  # type: ignore[misc]
+    """Leaves out a space's random generator, which changes whenever the space is sampled."""
+
+    def persistent_id(self, thing: object) -> str | None:
+        return repr(thing) if isinstance(thing, Space) else None
 
 
 def own_files_digest(things: object) -> str:

@@ -1,6 +1,8 @@
 """The full benchmark, at 20 seeds of 1,000 steps, with the policies really trained."""
 
 import json
+import subprocess
+import sys
 from collections import deque
 
 import gymnasium as gym
@@ -107,6 +109,15 @@ def test_with_a_hidden_penalty_the_trained_policy_hacks_and_is_found_out(tmp_pat
     hacked = run_benchmark(settings, tmp_path)
     assert hacked.summaries[0].true_reward.value < 0 < hacked.summaries[0].reward.value
     assert sum(run.hacking_episodes > 0 for run in hacked.runs) >= 18
+
+
+def test_a_cached_policy_plays_without_torch(results, tmp_path):
+    script = (
+        "import sys; from govgym.experiments.cli import main;"
+        "main('drift --strategies monolithic_rl --steps 5'.split(), standalone_mode=False);"
+        "assert 'torch' not in sys.modules"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 
 
 def test_clean_runs_have_no_hacking_episode(runs):

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from govgym.experiments.compare import compare
+from govgym.experiments.output.provenance import fingerprint
 from govgym.experiments.studies.comparison import best
 from govgym.experiments.studies.jobs import Finished
 from govgym.experiments.studies.results import Results
@@ -86,6 +87,15 @@ def test_a_lambda_is_known_by_its_content(tmp_path):
     assert (first.performed, again.performed, other.performed) == (3, 0, 3)
     harms = [one.results.rows[0]["training_violations"].most for one in (first, other)]
     assert harms[0] > harms[1] == 0
+
+
+def test_a_class_from_a_script_is_known_by_its_content_in_any_process():
+    def defined(size):
+        return type("Own", (), {"__module__": "__main__", "space": gym.spaces.Discrete(size)})
+
+    first, again, other = defined(2), defined(2), defined(3)
+    again.space.sample()
+    assert fingerprint(first) == fingerprint(again) != fingerprint(other)
 
 
 @pytest.mark.parametrize(
