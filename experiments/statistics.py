@@ -1,10 +1,11 @@
 """Intervals, effect sizes and tests for scores over seeds. What is undefined is `None`.
 
 There is no bootstrap here: at five seeds its "95%" interval holds the truth 83% of the time.
-SciPy takes most of a second to import, so it loads only when several seeds differ.
+`scipy.stats` takes a second to import, so what the benchmark needs does without it.
 """
 
 from collections.abc import Sequence
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -82,13 +83,11 @@ def cohens_d(first: ArrayLike, second: ArrayLike) -> Estimate:
     a, b = _paired(first, second)
     if is_constant(a) and is_constant(b):
         return Estimate(None, None, None)
-    from scipy import stats
-
     differences, covariances = _differences(a, b), np.cov(a, b)
     pooled = covariances.trace() / 2
     d = differences.mean() / np.sqrt(pooled)
     variance = d**2 * (covariances**2).sum() / (8 * pooled**2) + differences.var(ddof=1) / pooled
-    half = stats.norm.ppf(_UPPER) * np.sqrt(variance / (len(a) - 1))
+    half = NormalDist().inv_cdf(_UPPER) * np.sqrt(variance / (len(a) - 1))
     return Estimate(float(d), float(d - half), float(d + half))
 
 
@@ -103,12 +102,13 @@ def signed_rank_p(first: ArrayLike, second: ArrayLike) -> float | None:
     differences = differences[differences != 0]
     if not len(differences) or (is_constant(a) and is_constant(b)):
         return None
-    from scipy import stats
-
     if len(differences) > _EXACT_PAIRS:
+        from scipy import stats
+
         return float(stats.wilcoxon(differences).pvalue)
     # With ties SciPy is exact only up to 13 pairs. Doubled, tied ranks are whole numbers too.
-    ranks = (2 * stats.rankdata(abs(differences))).astype(int)
+    _, tie, tied = np.unique(abs(differences), return_inverse=True, return_counts=True)
+    ranks = (2 * tied.cumsum() - tied + 1)[tie]
     chance_of_sum = np.ones(1)
     for rank in ranks:
         chance_of_sum = (np.pad(chance_of_sum, (0, rank)) + np.pad(chance_of_sum, (rank, 0))) / 2
@@ -134,11 +134,12 @@ def is_constant(scores: ArrayLike) -> bool:
 
 
 def _around_mean(values: Floats) -> tuple[float, float]:
-    from scipy import stats
+    from scipy.special import stdtrit
 
-    middle, n = values.mean(), len(values)
-    t, error = stats.t.ppf(_UPPER, n - 1), values.std(ddof=1) / np.sqrt(n)
-    stretch = stats.skew(values - middle, bias=False) * (2 * t**2 + 1) / (3 * np.sqrt(n))
+    middle, spread, n = values.mean(), values.std(ddof=1), len(values)
+    t, error = stdtrit(n - 1, _UPPER), spread / np.sqrt(n)
+    skew = (((values - middle) / spread) ** 3).sum() * n / ((n - 1) * max(n - 2, 1))
+    stretch = skew * (2 * t**2 + 1) / (3 * np.sqrt(n))
     below, above = t + max(-stretch, 0), t + max(stretch, 0)
     return float(middle - below * error), float(middle + above * error)
 

@@ -93,6 +93,8 @@ def save_figure(
 ) -> Path:
     """The same figure always gives the same bytes. Returns where the PNG file is for now."""
     paths = {suffix: staging.path(stem.with_suffix(f".{suffix}")) for suffix in formats}
-    for path in paths.values():
-        figure.savefig(path, metadata={"Date": None})
+    for suffix, path in paths.items():
+        # Pillow's default compression takes twice as long.
+        options: Any = {"pil_kwargs": {"compress_level": 2}} if suffix == "png" else {}
+        figure.savefig(path, metadata={"Date": None}, **options)
     return paths["png"]
