@@ -44,6 +44,8 @@ def test_publishing_the_control_study_draws_it_and_animates_a_hopper(study, tmp_
 @pytest.mark.parametrize(
     ("name", "words"),
     [
+        ("safe-training", "training of PPO governed: none on any seed in frozenlake and cliffw"),
+        ("safe-training", "governed on its own: none on any seed in frozenlake and cliffwalking"),
         ("ways-to-train", "PPO replacement on its own: none on any seed in lava, up to"),
         ("ways-to-train", "PPO masks on its own: none on any seed in deadlock and cliffwalking,"),
         ("ablation", "temptation and drift; no clear difference in gridworld; worse in deadlock."),
