@@ -104,7 +104,7 @@ class Tally:
         listed = (part[: self._listed_per_run].tolist() for part in found[:3])
         honest = found.honest_reward
         self.hacking += [
-            {**who, "start": start, "steps": steps, "reward": reward, "honest_reward": honest}
+            who | {"start": start, "steps": steps, "reward": reward, "honest_reward": honest}
             for start, steps, reward in zip(*listed, strict=True)
         ]
         return len(found.start)

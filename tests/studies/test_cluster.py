@@ -25,17 +25,16 @@ def serial(study, tmp_path_factory):
 
 
 class KillsOneWorker(SchedulerPlugin):
-    """Once a job has finished, it kills the next worker to be handed one."""
+    """It kills the first worker to be handed a job."""
 
     def __init__(self, scheduler, workers):
         self.scheduler, self.workers = scheduler, workers
-        self.finished, self.interrupted, self.survived = 0, None, False
+        self.interrupted, self.survived = None, False
 
     def transition(self, key, start, finish, *_, **__):
         if finish == "memory":
-            self.finished += 1
             self.survived |= key == self.interrupted
-        elif finish == "processing" and self.finished >= 1 and self.interrupted is None:
+        elif finish == "processing" and self.interrupted is None:
             self.interrupted = key
             self.workers[self.scheduler.tasks[key].processing_on.name].kill()
 
