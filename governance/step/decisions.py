@@ -182,8 +182,9 @@ class Minutes:
                 f"; every option is risky, and this costs {seen['dearer']:.3g} more than another"
             )
         elif self.state.terms["budgeted"][0]:
-            words += f"; the least here is {seen['least']:.3g}"
-            words += f", and {seen['risk_left']:.3g} of the risk budget is left"
+            words += f"; the safest action has risk {seen['least']:.3g}"
+            if self.state.terms["risk_budget"][0]:
+                words += f", and {seen['risk_left']:.3g} of the risk budget is left"
         return words
 
 

@@ -43,12 +43,10 @@ class Chart:
         self._plans: dict[bytes, Plan] = {}
 
     def is_like(self, other: "Chart") -> bool:
-        ours: tuple[Any, ...]
-        theirs: tuple[Any, ...]
-        ours, theirs = (
-            (*one.table, one.reading.legal, one.reading.horizon) for one in (self, other)
-        )
-        return self.keys == other.keys and all(map(np.array_equal, ours, theirs))
+        return self.keys == other.keys and all(map(np.array_equal, self._parts(), other._parts()))
+
+    def _parts(self) -> list[Any]:
+        return [*self.table, self.reading.legal, self.reading.horizon]
 
     def plan(self, banned: Array) -> Plan:
         key = banned.tobytes()

@@ -57,7 +57,8 @@ class Reserves:
         units, levels, risk = self._by_level
         # Rounding down, so that what is just too little is never taken for enough.
         level = np.ravel_multi_index(np.floor(left / units).astype(int), levels, mode="clip")
-        return np.maximum(risk[level * self._table.states + state], np.finfo(float).tiny)
+        bound = risk[level * self._table.states + state]
+        return np.asarray(np.maximum(bound, np.finfo(float).tiny))
 
     @cached_property
     def _by_level(self) -> tuple[Array, tuple[int, ...], Array]:
