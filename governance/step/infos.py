@@ -55,7 +55,12 @@ def step_column(info: Mapping[str, Any], key: str, default: Any = 0) -> NDArray[
 
 
 def _filled(info: Mapping[str, Any], key: str, default: Any) -> NDArray[Any] | None:
-    return np.where(info.get(f"_{key}", True), info[key], default) if key in info else None
+    if key not in info:
+        return None
+    column = np.asarray(info[key])
+    if type(default) is int and not default and column.ndim and not column.dtype.hasobject:
+        return column  # It already holds 0 for the lanes that reported nothing.
+    return np.where(info.get(f"_{key}", True), column, default)
 
 
 def lane_infos(info: Mapping[str, Any], lanes: int) -> list[dict[str, Any]]:

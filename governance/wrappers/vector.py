@@ -60,9 +60,11 @@ class GovernedVectorEnv(GovernedLanes, VectorWrapper):
         self._governor.conclude(outcome)
         if self._mode is AutoresetMode.NEXT_STEP:
             self._governor.assessor.rest(outcome.ended)
-        obs, info = outcome.obs, outcome.info | self._added(turn.judged.copy())
+        obs, info = outcome.obs, dict(outcome.info)
+        self._add(info, turn.judged.copy())
         if "final_info" in info:
-            info["final_info"] = info["final_info"] | self._added(info["_final_info"])
+            info["final_info"] = dict(info["final_info"])
+            self._add(info["final_info"], info["_final_info"])
         reward = self._penalised(outcome.reward)
         if self._penalty is not None:
             self._penalty.close_episodes(outcome.ended, info)
@@ -76,11 +78,12 @@ class GovernedVectorEnv(GovernedLanes, VectorWrapper):
         self.governance_seconds += time.perf_counter() - started
         return obs, reward, outcome.terminated, outcome.truncated, info
 
-    def _added(self, present: Array) -> dict[str, Any]:
-        """What governance adds to `info`, with Gymnasium's masks."""
-        columns: dict[str, Any] = self._columns()
+    def _add(self, info: dict[str, Any], present: Array) -> None:
+        """Add what governance has to say, with Gymnasium's masks."""
+        for key, column in self._columns().items():
+            info[key], info["_" + key] = column, present
         constraints = self._governor.constraints
         if constraints.named:
-            costs = dict(zip(constraints.names, constraints.last.T.copy(), strict=True))
-            columns["costs"] = costs | {f"_{name}": present for name in costs}
-        return columns | {f"_{key}": present for key in columns}
+            info["costs"], info["_costs"] = {}, present
+            for name, column in zip(constraints.names, constraints.last.T.copy(), strict=True):
+                info["costs"] |= {name: column, f"_{name}": present}
