@@ -135,7 +135,7 @@ def _word(key: str, value: Any) -> str:
 
 
 def _trained(task: "Task", settings: "TrainingSettings", folder: Path, every: float) -> "Trained":
-    from govgym.experiments import training
+    from govgym.experiments import checkpoint, training
 
     again = f"govgym train --resume {_quoted(folder)}"
     click.echo(f"If it is stopped, go on with: {again}")
@@ -149,7 +149,9 @@ def _trained(task: "Task", settings: "TrainingSettings", folder: Path, every: fl
             progress=f"Training {settings.algorithm}",
         )
     except OSError as error:
-        raise OSError(f"{error}\nThe last checkpoint is safe. Go on with: {again}") from error
+        if not (folder / checkpoint.MODEL).exists():
+            raise
+        raise OSError(f"{error}\nThe last checkpoint stands. To go on: {again}") from error
     referee = trained.referee
     violations = f"{referee.violations:,}" if referee.can_judge else "an unknown number of"
     if by_name := referee.totals()["by_name"]:
