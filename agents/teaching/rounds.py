@@ -24,7 +24,8 @@ from govgym.agents.vec_env import LanesVecEnv
 
 _ROUND_ENDS = (3 / 8, 4 / 8, 5 / 8, 6 / 8, 7 / 8, 1)
 """As shares of the steps. The first round is the longest: it alone shows the trained policy."""
-_ENOUGH_EPISODES = 500
+_ENOUGH_EPISODES, _FEW_EPISODES = 500, 200
+_LATE_SHARE, _OPENING_STEPS = 5 / 8, 25
 _TOLERATED_STRAYING = 0.01
 """The share of steps on which the policy may do something harmless that it was not trained to."""
 _KEPT_BYTES, _KEPT_STEPS = 2**29, 600_000
@@ -66,7 +67,7 @@ def teach(
         pupil = _Pupil(model, lanes, pulse)
         for share in _ROUND_ENDS:
             if pupil.steps < share * steps and not pupil.has_passed():
-                rates.append(pupil.take_round(until=share * steps))
+                rates.append(pupil.take_round(share * steps, late=share > _LATE_SHARE))
     return Teaching(pupil.steps, tuple(rates))
 
 
@@ -79,7 +80,7 @@ class _Pupil:
         self._trained_weights = copy.deepcopy(model.policy.state_dict())
         self._changed = False
         self._kept: list[Lessons] = []
-        self._episodes_since_fit = np.zeros(env.num_envs, np.int64)
+        self._episodes, self._episodes_since_fit = np.zeros((2, env.num_envs), np.int64)
         self._obs: Any = env.reset()
         self.steps = 0
 
@@ -88,12 +89,14 @@ class _Pupil:
         episodes = self._episodes_since_fit
         return bool(episodes.sum() >= _ENOUGH_EPISODES and episodes.all())
 
-    def take_round(self, until: float) -> float:
+    def take_round(self, until: float, late: bool) -> float:
         """Plays, then learns if it erred. Returns the share of steps that were corrected."""
         started, new = self.steps, [self._step()]
         # The lessons of all rounds must fit in memory, which makes a round of images short.
         room = min(new[0].rows_in(_KEPT_BYTES), _KEPT_STEPS) // len(_ROUND_ENDS)
         while self.steps < min(until, started + room) and not self.has_passed():
+            if late and len(new) % _OPENING_STEPS == 0 and self._lacks_openings():
+                self._obs = self._env.reset()
             new.append(self._step())
         played = Lessons.joined(new)
         corrections = int(played.corrected.sum())
@@ -108,6 +111,15 @@ class _Pupil:
             self._episodes_since_fit[:] = 0
         return corrections / (self.steps - started)
 
+    def _lacks_openings(self) -> bool:
+        """Whether episodes are so long that few layouts were met, though each lane saw a whole one.
+
+        New starts then teach more than going on does. A continuous policy must go on: its mistakes
+        need time to build up.
+        """
+        few = self._episodes.all() and self._episodes.sum() < _FEW_EPISODES
+        return bool(few) and not isinstance(self._model.action_space, spaces.Box)
+
     def _step(self) -> Lessons:
         model, env, obs = self._model, self._env, self._obs
         masked = takes_masks(model) and not self._changed
@@ -121,6 +133,7 @@ class _Pupil:
         corrected = (executed != proposed).reshape(len(done), -1).any(axis=1)
         columns = (proposed, executed, corrected, allowed.astype(np.bool_))
         lessons = Lessons(seen, *(torch.as_tensor(one, device=model.device) for one in columns))
+        self._episodes += done
         self._episodes_since_fit += done
         self.steps += env.num_envs
         model.num_timesteps += env.num_envs

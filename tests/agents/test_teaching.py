@@ -133,6 +133,27 @@ def test_a_skill_that_the_first_round_never_saw_is_not_lost():
     assert model.predict(seen, deterministic=True)[0].tolist() == [2, 0, 1]
 
 
+class Rooms(Cues):
+    """Episodes of 200 steps, each with one cue throughout. The sixth is the first with the last."""
+
+    starts = 0
+
+    def reset(self, *, seed=None, options=None):
+        self.starts, self.age = self.starts + 1, 0
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        self.age += 1
+        return CUES[3 if self.starts >= 6 else 0], 0.0, False, self.age > 200, {}
+
+
+def test_long_episodes_are_restarted_so_that_more_layouts_are_met():
+    env = govern(Rooms(spaces.Discrete(2)), rule=lambda obs, action: obs[3] == 0 or action == 1)
+    model = linear_policy(env, [[1.0] * 4, [0.0] * 4])
+    teach(model, steps=600)
+    assert chosen(model)[[0, 3]].tolist() == [0, 1]
+
+
 def test_normalisation_holds_still_and_the_model_can_learn_on():
     env = VecNormalize(lanes_of(spaces.Discrete(2), rule=lambda obs, action: action == 1))
     model = small(A2C, env).learn(80)
