@@ -45,15 +45,16 @@ def as_text(evaluation: Evaluation) -> str:
 
 
 def as_curves(evaluation: Evaluation) -> dict[str, float]:
-    """The means that are known, by TensorBoard tag."""
+    """The means that are known, by tag. TensorBoard sorts these single points last."""
     values: dict[str, float] = {}
     for side, outcome in (("on", evaluation.governed), ("off", evaluation.ungoverned)):
         summary = _summary(outcome)
         means = {name: summary[name] for name in _MEANS if summary[name] is not None}
         means |= {f"cost/{name}": mean for name, mean in summary["costs"].items()}
-        values |= {f"evaluation_{side}/{name}": mean["value"] for name, mean in means.items()}
+        group = f"trained/evaluation_{side}"
+        values |= {f"{group}/{name}": mean["value"] for name, mean in means.items()}
         if outcome.can_judge:
-            values[f"evaluation_{side}/harmed_episodes"] = outcome.harmed_episodes
+            values[f"{group}/harmed_episodes"] = outcome.harmed_episodes
     return values
 
 

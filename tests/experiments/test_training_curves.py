@@ -81,7 +81,7 @@ def test_runs_are_named_for_their_variant_and_share_their_charts(govgym, events)
         # No episode of 1,000 steps has ended, and there is a curve of returns all the same.
         returns = [point.value for point in board.Scalars("referee/true_return")]
         assert len(returns) >= 4 and min(returns) > 500 and max(returns) <= 1000
-    assert governed.Scalars("evaluation_off/harmed_episodes")[-1].value == 0
+    assert governed.Scalars("trained/evaluation_off/harmed_episodes")[-1].value == 0
     assert b"was blocked" in governed.Tensors("blocks")[0].tensor_proto.string_val[0]
     content = governed.PluginTagToContent("hparams")[SESSION_START_INFO_TAG]
     row = parse_session_start_info_plugin_data(content).hparams
