@@ -52,7 +52,7 @@ def test_a_trial_takes_the_steps_that_it_divides_by(lanes):
 def test_each_group_gives_a_ratio(group, name):
     result = CliRunner().invoke(main, ["bench", group, "--only", name.upper(), "--rounds", "1"])
     assert result.exit_code == 0, result.output
-    _, row = result.output.strip().splitlines()
+    _, row = result.stdout.strip().splitlines()
     assert name in row
     assert float(row.split()[-1]) > 0
 
