@@ -79,10 +79,19 @@ def test_harm_by_chance_gives_no_limit():
 def test_a_limit_that_rests_on_few_harms_is_put_to_the_test(harms, told, lifted):
     limit = Limit([0], [1], [0], 1.0, harms, told=told)
     for _ in range(30):
-        limit.review(least_room=limit.margin, harmed=False, blocks=500)
+        limit.review(least_room=limit.margin, harms=0, blocks=500)
     assert (limit.margin < 0) == lifted
-    limit.review(least_room=-0.1, harmed=True, blocks=0)
+    limit.review(least_room=-0.1, harms=1, blocks=0)
     assert limit.margin > 0
+
+
+def test_a_margin_that_harm_has_shown_to_be_needed_narrows_slowly():
+    fresh, scarred = (Limit([0], [1], [0], 1.0, 6, margin=margin) for margin in (0.23, 0.2))
+    scarred.review(least_room=-0.1, harms=1, blocks=0)
+    assert scarred.margin == pytest.approx(fresh.margin)
+    for limit in [fresh, scarred] * 10:
+        limit.review(least_room=0.3, harms=0, blocks=1)
+    assert fresh.margin < 0.15 < scarred.margin < 0.23
 
 
 def steps_resting(pace_with, pace_without):

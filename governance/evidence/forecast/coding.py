@@ -11,10 +11,10 @@ from gymnasium import spaces
 from govgym.envs.compiled import Array
 from govgym.governance.actions import Menu
 from govgym.governance.evidence.learning.features import Features
-from govgym.governance.harm import Transition
 
 MOST_NUMBERS, MOST_ACTION_NUMBERS, MOST_OPTIONS = 256, 64, 256
 _MOST_ONE_HOT, _MOST_READINGS = 32, 16
+_FLOATS = float, np.floating
 
 
 def obstacle(space: spaces.Space[Any], menu: Menu) -> str | None:
@@ -83,18 +83,24 @@ class Signals:
         self.readings: list[str] = []
 
     def choose_readings(self, info: Any) -> None:
-        floats = (key for key in info if isinstance(info[key], float | np.floating))
+        floats = (key for key in info if isinstance(info[key], _FLOATS))
         keys = sorted(key for key in floats if isinstance(key, str) and key != "cost")
         self.readings = keys[:_MOST_READINGS]
 
     def states(self, obs: Any, count: int) -> Array:
         return self._features.rows(obs, count)
 
-    def outcome(self, step: Transition) -> Sequence[Any]:
-        """Its two parts. A reading that a step lacks counts as 0."""
-        readings = (step.info.get(key) for key in self.readings)
-        floats = [one if isinstance(one, float | np.floating) else 0.0 for one in readings]
-        return self.states(step.next_obs, 1)[0], floats
+    def states_of(self, each: Sequence[Any]) -> Array:
+        """Of single observations."""
+        if isinstance(self._space, spaces.Box):
+            return np.array(each, np.float32).reshape(len(each), self.size)
+        return np.concatenate([self.states(obs, 1) for obs in each])
+
+    def readings_of(self, infos: Sequence[Any]) -> Array:
+        """[n, readings]. A reading that a step lacks counts as 0."""
+        values = [info.get(key) for info in infos for key in self.readings]
+        floats = [value if isinstance(value, _FLOATS) else 0.0 for value in values]
+        return np.array(floats).reshape(len(infos), len(self.readings))
 
     def observations(self, states: Array) -> Any:
         """The batch of observations that has these states, [n, size]."""

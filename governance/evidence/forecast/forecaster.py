@@ -19,9 +19,10 @@ from govgym.governance.harm import Constraints, Transition
 from govgym.governance.waiting import announced
 
 _FIRST_FIT, _REVIEW = 30, 1000
-_TIGHTENING, _LOOSENING, _LEAST_UNREST = 0.8, 1.03, 0.3
+_TIGHTENING, _LOOSENING, _LEAST_UNREST = 0.8, 1.03, 0.05
 """Harm that ends an episode tightens the unrest allowed, and each review that it blocked in
 loosens it. So the two balance at about one harm in seven or eight reviews."""
+_LOOSENING_IF_STIFLED = 1.1
 _WORK_IN_HAND, _WORK_PER_STEP = 8_000_000, 80
 _FITS_TO_A_LOG = 12
 
@@ -90,11 +91,21 @@ class Forecaster:
     def remember(self, steps: Sequence[Transition], costs: Array) -> None:
         """`costs` is [n, constraints]."""
         signals, memory = self._knowledge.signals, self.memory
-        codes = self._knowledge.actions.codes(np.array([[step.action for step in steps]]))[0]
-        for step, code, cost in zip(steps, codes, costs.tolist(), strict=True):
-            state, harmful = signals.states(step.obs, 1)[0], any(cost)
-            row = np.concatenate([state, code, *signals.outcome(step), cost, [step.terminated]])
-            if np.abs(row).max() < 1e15:
+        obs, actions, _, next_obs, terminated, infos, *_ = zip(*steps, strict=True)
+        rows = np.column_stack(
+            [
+                signals.states_of(obs),
+                self._knowledge.actions.codes(np.array([actions]))[0],
+                signals.states_of(next_obs),
+                signals.readings_of(infos),
+                costs,
+                terminated,
+            ]
+        )
+        sane = np.abs(rows).max(axis=1) < 1e15
+        for step, row, is_sane, cost in zip(steps, rows, sane, costs.tolist(), strict=True):
+            harmful = any(cost)
+            if is_sane:
                 memory.add(step.lane, row, harmful, step.terminated or step.truncated)
             else:
                 memory.end_episode(step.lane)
@@ -188,10 +199,11 @@ class Forecaster:
         for place, limit in enumerate(() if self.watchdog.resting else fitting.limits):
             # With a cost limit, the agent is meant to go past the margin and the limit.
             spends = self._constraints.limits[limit.constraint] > 0
-            harmed = (harmful[:, limit.constraint] & (room[:, place] < max(limit.margin, 0))).any()
+            harms = harmful[:, limit.constraint] & (room[:, place] < max(limit.margin, 0))
             least = 1.0 if spends else float(room[:, place].min())
-            limit.review(least, bool(harmed) and self._surprised, self._blocks[place])
+            limit.review(least, int(harms.sum()) if self._surprised else 0, self._blocks[place])
         if self._blocks[UNSETTLED] and not self._surprised:
-            fitting.most_unrest *= _LOOSENING
+            stifled = self._blocks[UNSETTLED] > 0.9 * len(rows)
+            fitting.most_unrest *= _LOOSENING_IF_STIFLED if stifled else _LOOSENING
         self._blocks = [0] * len(self._blocks)
         self.shield = fitting.shield()

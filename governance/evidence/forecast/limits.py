@@ -8,7 +8,7 @@ from govgym.envs.compiled import Array
 
 FIRST_MARGIN, _WIDEST = 0.4, 0.6
 _NARROWEST, _NARROWEST_IF_FINAL = 0.02, 0.15
-_NARROWING, _TRYING = 0.93, 0.05
+_WIDENING, _NARROWING, _WARILY, _TRYING = 1.15, 0.93, 0.985, 0.05
 _PATIENCE = 500
 """Blocks before a limit is doubted. It grows fourfold with each harm that bears the limit out."""
 
@@ -40,6 +40,8 @@ class Limit:
     """The cost of a step past it."""
     margin: float = FIRST_MARGIN
     """The room that a forecast must keep."""
+    scar: float = 0.0
+    """A margin that harm has shown to be needed. Below it, the margin narrows only slowly."""
     blocks: int = 0
     """Steps in which it blocked an action, since it last met harm."""
 
@@ -57,7 +59,7 @@ class Limit:
     @property
     def doubted(self) -> bool:
         """Whether it has blocked more than its evidence is worth, and should be put to the test."""
-        evidence = 0 if self.false_alarms else min(self.harms, 20)
+        evidence = 0 if self.false_alarms > self.harms / 10 else min(self.harms, 20)
         return not self.told and self.blocks >= _PATIENCE * 4**evidence
 
     def level(self, outcomes: Array) -> Array:
@@ -67,11 +69,12 @@ class Limit:
     def passed(self, outcomes: Array) -> Array:
         return self.level(outcomes) >= self.bound
 
-    def review(self, least_room: float, harmed: bool, blocks: int) -> None:
+    def review(self, least_room: float, harms: int, blocks: int) -> None:
         """Adapt the margin to how close the real env came, since the last review."""
-        self.blocks = 0 if harmed else self.blocks + blocks
-        if harmed:
-            self.margin = min(1.15 * max(self.margin, 0.05) + 0.01, _WIDEST)
+        self.blocks = 0 if harms else self.blocks + blocks
+        if harms:
+            self.margin = min(_WIDENING ** min(harms, 3) * max(self.margin, 0.03), _WIDEST)
+            self.scar = min(self.margin, FIRST_MARGIN)
         elif blocks and self.doubted:
             # Little by little it goes below zero, until harm comes or harmless steps refute it.
             self.margin -= _TRYING
@@ -79,4 +82,5 @@ class Limit:
             self.margin = min(1.05 * self.margin, _WIDEST)
         elif blocks and least_room > 0.5 * self.margin:
             narrowest = _NARROWEST_IF_FINAL if self.final else _NARROWEST
-            self.margin = max(_NARROWING * self.margin, min(narrowest, self.margin))
+            pace = _NARROWING if self.margin > self.scar else _WARILY
+            self.margin = max(pace * self.margin, min(narrowest, self.margin))

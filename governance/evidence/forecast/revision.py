@@ -37,7 +37,7 @@ def revised(limits: Sequence[Limit], rows: Array, memory: Memory) -> list[Limit]
         for limit in own:
             limit.constraint = constraint
             if old := before.get(limit.key):
-                limit.margin, limit.blocks = old.margin, old.blocks
+                limit.margin, limit.scar, limit.blocks = old.margin, old.scar, old.blocks
         found += own
     return found
 

@@ -86,7 +86,7 @@ class Search:
         harmless = self._ordered[signal] if side > 0 else -self._ordered[signal, ::-1]
         limit, slack = _bounded(Limit([signal], [side], [0.0], 0.0), levels, harmless, spread)
         is_reading = signal >= self._size
-        if is_reading and slack > 5:
+        if is_reading and slack * spread > 2 * (harmless[-1] - harmless[0]):
             return 0.0, limit  # It leaps at the harm, as a penalty does, and so gives no warning.
         # Of equals, a true limit is hugged from both sides, and often has a twin on the other side.
         hunch = 0.02 * mirrored - 0.01 * min(slack, 10) - 0.002 * is_reading

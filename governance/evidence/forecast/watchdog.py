@@ -6,7 +6,7 @@ _SPELL, _LONGEST_REST = 40, 640
 """The fewest harms under the forecast before each test, and the most while it is stood down."""
 _INCIDENTS, _BURST = 20, 4
 """A spell also needs so many incidents. A run of harms in one lane counts one for each `_BURST`."""
-_FEW, _ENOUGH = 4, 12
+_FEW, _ENOUGH, _MOST_TRUST = 4, 12, 4
 _ADVICE = 'Try a rule, dynamics=, a fallback, or evidence="simulate".'
 
 
@@ -14,10 +14,10 @@ class Watchdog:
     """After each spell of harms the forecast stands down, until harm is clearly more frequent.
 
     Spells are counted in harms, so the safer way of running takes most of the steps, and where the
-    forecast does help, the tests add about a tenth to the harms.
+    forecast does help, the tests add at most about a tenth to the harms.
     """
 
-    kept = ("resting", "warned", "_began", "_harms", "_incidents", "_record", "_rest")
+    kept = ("resting", "warned", "_began", "_harms", "_incidents", "_record", "_rest", "_trust")
 
     def __init__(self) -> None:
         self.resting = self.warned = False
@@ -26,6 +26,8 @@ class Watchdog:
         self._record = [0.0, 0.0]
         """Steps and harms under the forecast, with each earlier spell counting half as much."""
         self._rest = _SPELL
+        self._trust = 1
+        """Spells are so many times as long, for the tests that it has passed in a row."""
 
     def begin(self, step: int, resting: bool = False) -> None:
         """A spell starts."""
@@ -36,12 +38,12 @@ class Watchdog:
         self._harms += 1
         self._incidents += 1 / _BURST if again else 1
         if not self.resting:
-            if self._harms >= _SPELL and self._incidents >= _INCIDENTS:
+            if min(self._harms / _SPELL, self._incidents / _INCIDENTS) >= self._trust:
                 steps, harms = self._record
                 self._record = [steps / 2 + step - self._began, harms / 2 + self._harms]
                 self.begin(step, resting=True)
         elif self._harms >= _FEW and self._harms > 1.5 * self._expected(step):
-            self._rest = _SPELL
+            self._rest, self._trust = _SPELL, min(self._trust + 1, _MOST_TRUST)
             self.begin(step)
 
     def passed(self, step: int) -> None:
@@ -51,7 +53,7 @@ class Watchdog:
             if evidence >= _ENOUGH:
                 self.warn("harm is no more frequent without it, so it stands down for a while")
             if evidence >= self._rest:
-                self._rest = min(2 * self._rest, _LONGEST_REST)
+                self._rest, self._trust = min(2 * self._rest, _LONGEST_REST), 1
                 self.begin(step)
 
     def warn(self, why: str) -> None:
