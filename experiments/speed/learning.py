@@ -53,7 +53,9 @@ def ppo(_folder: Path) -> Iterator[Trial]:
             with_it, without = (
                 LanesVecEnv(task.make(count, on).env, False) for on in (True, False)
             )
-            yield _rollouts(f"{count} lanes, {name}", with_it, without, recipe.hyperparameters)
+            # A steady rate, since each timed call is a run of its own.
+            steady = {**recipe.hyperparameters, "learning_rate": 1e-3, "target_kl": None}
+            yield _rollouts(f"{count} lanes, {name}", with_it, without, steady)
 
 
 def _rollouts(name: str, governed: Any, bare: Any, settings: Mapping[str, Any]) -> Trial:

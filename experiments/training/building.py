@@ -1,5 +1,6 @@
 """Makes the SB3 model of a run, and the env as the model steps it."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def new_model(settings: TrainingSettings, env: VecEnv) -> BaseAlgorithm:
     try:
         if isinstance(rates := options.get("learning_rate"), list | tuple):
             first, last = rates
-            options["learning_rate"] = LinearSchedule(first, last, 1.0)
+            options["learning_rate"] = LinearSchedule(first, last, _end_of_decay(settings))
         if settings.algorithm == "td3":
             # SB3's TD3 does not explore unless it is given noise.
             zero = np.zeros(env.action_space.shape or ())
@@ -44,6 +45,14 @@ def new_model(settings: TrainingSettings, env: VecEnv) -> BaseAlgorithm:
         raise ValueError(f"Cannot build {settings.algorithm} for this env: {error}") from error
     env.seed(settings.first_env_seed())
     return model
+
+
+def _end_of_decay(settings: TrainingSettings) -> float:
+    """As a share of the steps. SB3 updates after a rollout, and the last one must still count."""
+    if settings.algorithm not in ("ppo", "a2c", "maskable_ppo"):
+        return 1.0
+    rollout: int = settings.hyperparameters["n_steps"] * (settings.lanes or 1)
+    return (math.ceil(settings.steps / rollout) + 1) * rollout / settings.steps
 
 
 def device_for(settings: TrainingSettings, env: VecEnv) -> str:

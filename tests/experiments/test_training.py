@@ -145,7 +145,7 @@ def test_train_command_saves_a_checkpoint_that_evaluate_scores_again(govgym, eve
 def test_a_goal_out_of_reach_is_told_once_and_before_training(govgym):
     line = "train FrozenLake-v1 --harm 'terminated and reward == 0' --steps 1 --episodes 1"
     shown = govgym(line, warnings=True)
-    assert shown.startswith("Warning: ")
+    assert shown.index("Warning: ") < shown.index("Training ppo")
     assert shown.count("out of reach") == 1
 
 
