@@ -10,6 +10,7 @@ from govgym.governance.evidence.forecast import backup, dynamics
 from govgym.governance.evidence.forecast.limits import Limit
 from govgym.governance.evidence.forecast.memory import Columns, Memory
 from govgym.governance.evidence.forecast.network import Network
+from govgym.governance.evidence.forecast.revision import revised
 from govgym.governance.evidence.forecast.search import Search
 from govgym.governance.evidence.forecast.watchdog import Watchdog
 from govgym.governance.founding import choice
@@ -67,6 +68,16 @@ def test_a_limit_curves_where_thresholds_fit_badly(is_harmful):
     fresh = np.random.default_rng(1).normal(size=(20_000, 8))
     assert sorted(limit.signals) == [2, 5]
     assert (limit.passed(fresh) != is_harmful(fresh)).sum() < 0.15 * is_harmful(fresh).sum()
+
+
+def test_a_threshold_stays_put_when_the_steps_next_to_it_are_forgotten():
+    memory = Memory(Columns.of(1, 1, 1, 1), np.random.default_rng(0))
+    for place in np.linspace(0, 1.1, 500):
+        memory.add(0, np.array([place - 0.002, 0, place, place > 1, 0]), place > 1, False)
+    rows = memory.everything()
+    limits = revised([], rows, memory)
+    (limit,) = revised(limits, rows[rows[:, 2] < 0.9], memory)
+    assert limit.bound == pytest.approx(1, abs=0.005)
 
 
 def test_harm_by_chance_gives_no_limit():

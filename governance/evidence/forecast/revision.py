@@ -38,6 +38,10 @@ def revised(limits: Sequence[Limit], rows: Array, memory: Memory) -> list[Limit]
             limit.constraint = constraint
             if old := before.get(limit.key):
                 limit.margin, limit.scar, limit.blocks = old.margin, old.scar, old.blocks
+                # Once the harmless steps next to a threshold are forgotten, it would creep inwards.
+                forgetting = memory.steps > len(rows) and limit.is_threshold
+                if forgetting and old.passed(outcomes).sum() >= limit.passed(outcomes).sum():
+                    limit.bound = max(limit.bound, old.bound)
         found += own
     return found
 
