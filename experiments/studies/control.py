@@ -21,7 +21,8 @@ _STEPS = {
     "ppo-halfcheetah-speed": 1_000_000,
     **{f"ppo-{robot}-speed": 300_000 for robot in ("hopper", "walker2d", "ant", "swimmer")},
     **{f"sac-{robot}-speed": 30_000 for robot in ("hopper", "swimmer")},
-    **{f"ppo-{task}": 300_000 for task in ("hopper", "walker2d", "lander")},
+    **{f"ppo-{task}": 300_000 for task in ("hopper", "lander")},
+    "ppo-walker2d": 100_000,
     "ppo-double-pendulum": 100_000,
 }
 """By case, which names the agent and then the task."""
