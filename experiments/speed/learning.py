@@ -40,7 +40,7 @@ def ppo(_folder: Path) -> Iterator[Trial]:
     tasks = {f"own, {scenario}": Task(env_id) for scenario, env_id in WORLDS.items()} | {
         "model, FrozenLake 8×8": Task(lake, harm=fell),
         "learn, FrozenLake 8×8": Task(lake, harm=fell, govern={"evidence": "learn"}),
-        "learn, CartPole": Task(CARTPOLE, harm=toppled),
+        "forecast, CartPole": Task(CARTPOLE, harm=toppled),
     }
     with torch_threads(1):
         for name, task in tasks.items():

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from govgym.envs.compiled import Array
+from govgym.envs.compiled import Array, Rebinding
 from govgym.governance.evidence.access import Access, NativeAccess
 from govgym.governance.evidence.access.lanes import owner
 from govgym.governance.evidence.access.trial import findings_for
@@ -58,7 +59,7 @@ def _is_evidence(env: Any) -> bool:
     return isinstance(given, Mapping) and any(get_close_matches(str(key), names) for key in given)
 
 
-class OwnEvidence(Source):
+class OwnEvidence(Source, Rebinding):
     """Besides risk, it gives the default members their evidence, through `read` or `live`."""
 
     name = "own"
@@ -73,6 +74,7 @@ class OwnEvidence(Source):
         self.guarantee += findings.caveat()
         self._access, self.commitments, self._alone = access, terms.commitments, alone
         self._whole = isinstance(access, NativeAccess)
+        self._stays_current = terms.live and (self._whole or bool(access.envs))
         self.in_place = terms.live and alone and (self._whole or len(access.envs) == 1)
         """Whether the Speaker reads the env's own arrays, with no call or copy."""
         self._addresses: dict[str, int] = {}
@@ -99,15 +101,29 @@ class OwnEvidence(Source):
 
     def read(self, state: State) -> None:
         """Ask the env for its evidence, and write it down."""
-        try:
-            given = self._access.call("evidence")
-        except Exception as error:
-            raise GovernanceError(f"The env's evidence() failed: {error!r}") from error
+        each = self._kept.get("each")
+        if each is None:
+            try:
+                given = self._access.call("evidence")
+            except Exception as error:
+                raise GovernanceError(f"The env's evidence() failed: {error!r}") from error
+            each = self._checked(state, given)
+            if self._stays_current:
+                self._kept["each"] = each
         state.evidence.risk.fill(0.0)
-        for lane, own in enumerate(self._checked(state, given)):
+        for lane, own in enumerate(each):
             for name, array in own.items():
                 getattr(state.evidence, name)[slice(None) if self._whole else lane] = array
         self._risk = state.evidence.risk.copy()
+
+    @cached_property
+    def _kept(self) -> dict[str, list[dict[str, Array]]]:
+        """Each lane's live arrays, so that they are asked for and checked once a reset."""
+        return {}
+
+    def forget_arrays(self) -> None:
+        """An env may make new ones in a reset."""
+        self._kept.clear()
 
     def risk(self, lanes: Array, obs: Any, actions: Array) -> Array:
         return np.asarray(self._risk[lanes])

@@ -69,6 +69,7 @@ class Legislature:
         self.effects = Effects(assessor, constitution, self.parameters, self.records)
         self.approvals = Approvals(constitution.oversight, self.records, assessor.menu)
         self.held = HeldActions(assessor, self.effects, self.approvals)
+        self.is_overseen = self.records.log is not None or self.approvals.council is not None
         self.pending: list[Pending] = []
         self.moved: dict[int, tuple[int, Counter[str]]] = {}
         """By house: a step, and how many motions each mover has made in it."""

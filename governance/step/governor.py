@@ -166,7 +166,8 @@ class Governor:
         if news and self.assessor.has_work:
             self.minutes.take_reasons()
             self._warn_of_broken_rules()
-        if news or self.legislature.records.unwritten:
+        # With no log and no council, only a cold boot has any consequence.
+        if news & speaker.BOOTED or self.legislature.is_overseen:
             report(self.minutes, self.legislature, news, count)
         return self.menu.pick(values, self.state.turn.executed)
 
@@ -212,6 +213,8 @@ class Governor:
             self.assessor.restrictions.advance(lanes, self.observations.of(lanes), executed)
 
     def _start_episodes(self, lanes: Array) -> None:
+        if self.assessor.own is not None:
+            self.assessor.own.forget_arrays()
         self.constraints.restart(lanes)
         self.assessor.restrictions.restart(lanes)
         self._tell_source_of_start(lanes)

@@ -1,3 +1,5 @@
+import warnings
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -93,6 +95,12 @@ def test_other_sources_let_the_limit_be_spent_and_say_what_they_promise(evidence
         spent = sum(env.step(2)[1] for _ in range(50))
     assert spent == 5
     assert "can pass the limit" in env.parliament.guarantee
+
+
+def test_harm_within_the_limit_is_not_taken_for_a_failure_to_learn():
+    env = govern(shop((0, 1, 1)), evidence="learn", cost_limit=50)
+    with warnings.catch_warnings(action="error"):
+        assert sum(info["cost"] for *_, info in roam(env, 1000)) > 512
 
 
 NAMED = {"small": lambda t: t.action == 1, "large": lambda t: 2 * (t.action == 2)}

@@ -299,10 +299,12 @@ def test_live_evidence_that_a_reset_replaces_is_found_again():
         def evidence(self):
             return {"risk": self.risk}
 
-    env = govern(Renewing())
+    env, lanes = govern(Renewing()), govern(gym.vector.SyncVectorEnv([Renewing] * 2))
     for risky in (0, 1):
         env.reset(seed=risky)
+        lanes.reset(seed=[risky] * 2)
         assert env.step(risky)[4]["intervened"]
+        assert lanes.step([risky] * 2)[4]["intervened"].all()
 
 
 class NoUp(Member):

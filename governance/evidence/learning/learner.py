@@ -58,6 +58,9 @@ class _Progress:
 class Learner:
     """`number` gives a pattern the number by which `assess` names it as a cause."""
 
+    expects_harm = False
+    """Whether a cost limit lets harm through on purpose."""
+
     def __init__(
         self, categorical: Array, obs_width: int, lanes: int, number: Callable[[Pattern], int]
     ) -> None:
@@ -130,7 +133,8 @@ class Learner:
                 experience.add_harm(trail.copy(), cost)
                 self._suspect.add(key)
                 now.harms += 1
-                self._warn_if_of_no_use()
+                if not self.expects_harm:
+                    self._warn_if_of_no_use()
                 now.parole_at = now.parole_at or now.steps + now.parole_gap
                 # One more harm among hundreds changes no pattern.
                 if now.harms <= _FEW_HARMS or now.harms > now.harms_searched * 9 / 8:

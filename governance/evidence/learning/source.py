@@ -154,8 +154,10 @@ class Learning(Source):
         self._learners = [
             Learner(categorical, len(obs), width, self._number) for _ in range(houses)
         ]
-        for house, learner in enumerate(self._learners if state else ()):
-            learner.restore(beneath(f"{house}/", state))
+        for house, learner in enumerate(self._learners):
+            learner.expects_harm = bool(self._constraints.limits[self._which])
+            if state:
+                learner.restore(beneath(f"{house}/", state))
 
 
 def _flat(actions: Array) -> Array:
