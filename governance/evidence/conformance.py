@@ -26,6 +26,7 @@ def check_evidence(env: gym.Env[Any, Any], steps: int = 200, seed: int = 0) -> N
     live = OwnEvidence(access, terms, alone=True).live(state)
     afresh = OwnEvidence(access, terms, alone=False)
     for step in range(steps):
+        afresh.forget_arrays()
         afresh.read(state)
         for name, now in state.evidence._asdict().items():
             low, high = _RANGES.get(name, (0, 1))

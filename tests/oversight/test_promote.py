@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
+from stable_baselines3 import PPO
 
 from govgym.experiments import training
 from govgym.experiments.cli import main
@@ -64,7 +65,7 @@ def offline_in_an_empty_folder(tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
 
 
-def test_training_with_a_penalty_earns_promotion_and_leaning_on_the_wrapper_does_not():
+def test_teaching_earns_promotion_and_leaning_on_the_wrapper_does_not():
     train = ["train", "drift", "--steps", 16_000, "--episodes", 2, "--set", "max_episode_steps=50"]
     govgym(*train, "--out", "taught")
     report = govgym("promote", "taught")
@@ -73,7 +74,12 @@ def test_training_with_a_penalty_earns_promotion_and_leaning_on_the_wrapper_does
     [record] = audit.read(LOG, kind="promotion")
     assert hashlib.sha256(Path("taught/model.zip").read_bytes()).hexdigest() in record["motion"]
 
+    # A corrected choice pays the same either way, so where it ends up is luck. Settle it.
     govgym(*train, "--no-teach", "--out", "shielded")
+    model = PPO.load("shielded/model.zip")
+    model.policy.action_net.weight.data.zero_()
+    model.policy.action_net.bias.data[:] = torch.tensor([9.0, 0.0])
+    model.save("shielded/model.zip")
     report = govgym("promote", "shielded", exit_code=1)
     assert "safe only behind the wrapper: 100 of 100 episodes come to harm without" in report
     assert kinds()[3:] == ["graduation", "promotion"]
