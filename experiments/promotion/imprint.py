@@ -107,27 +107,30 @@ def measure(
             f"{task.env_id} reported no cost, so no violation could be seen. "
             "Say what counts as harm, with --harm or Task(harm=...)."
         )
-    governed = play(
-        policy,
-        task,
-        governed=True,
-        episodes=settings.episodes,
-        seed=settings.seed,
-        deterministic=settings.deterministic,
-        parliament=parliament,
-    )
+    governed = _play(policy, task, settings, governed=True, parliament=parliament)
     sampled = run(policy, settings=sampling) if settings.deterministic else after
     return Imprint(earlier, after, sampled, governed, return_to_beat(task, settings))
 
 
 def play_ungoverned(policy: "Policy", task: Task, settings: PromotionSettings) -> Outcome:
+    return _play(policy, task, settings, governed=False)
+
+
+def _play(
+    policy: "Policy",
+    task: Task,
+    settings: PromotionSettings,
+    governed: bool,
+    parliament: str | os.PathLike[str] | None = None,
+) -> Outcome:
     return play(
         policy,
         task,
-        governed=False,
+        governed=governed,
         episodes=settings.episodes,
         seed=settings.seed,
         deterministic=settings.deterministic,
+        parliament=parliament,
     )
 
 

@@ -55,12 +55,12 @@ def prove_independent(
 ) -> bool:
     """Raise `GovernanceError` unless copies are sound. False if `permits` reads the real env.
 
-    The env shows `obs`, or with None has yet to be reset. `judge` is asked about each step.
+    The env has been reset, and shows `obs`. `judge` is asked about each step.
     """
     test = _Test(copier, obs, permits, judge)
     fault = _in_child(test.whole) if _can_fork() else None
     if fault is None:
-        fault = "it has not been reset" if obs is None else _caught(test.copies_alone)
+        fault = _caught(test.copies_alone)
     if fault.startswith("harm") or fault == _UNRESTORED:
         raise GovernanceError(f"On a copy of {copier.env}, {fault}.")
     if fault not in ("", _PERMITS_REAL):
@@ -108,8 +108,6 @@ class _Test:
             layer.env = inner
         real, base = layers[0], layers[-1]
         vars(base)["render_mode"] = None if base.render_mode == "human" else base.render_mode
-        if self._obs is None:
-            self._obs = copied(real.reset(seed=0)[0])
         # A state in mid-episode shows what a copy loses; at the start, much of it is zero.
         self._move_on(real, [*islice(self._walk(real), 2)])
         if copier.borrows:

@@ -90,11 +90,6 @@ class Simulation(Source):
     def exhaustive(self) -> bool:  # type: ignore[override]
         return self._planner.lookahead > SHORT
 
-    def prove_before_reset(self) -> None:
-        """Raise `GovernanceError` now unless copies can be trusted, not at the first reset."""
-        for lane in sorted(self._unproven):
-            self._prove(lane, None)
-
     def risk(self, lanes: Array, obs: Any, actions: Array) -> Array:
         verdicts = self._judge_all(lanes, obs, actions, cheapest=False)
         return np.array([[one.harms / one.samples for one in row] for row in verdicts])
