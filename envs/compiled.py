@@ -87,6 +87,11 @@ def specialise(function: Any, *arguments: Any) -> Callable[..., Any]:
     return cast(Callable[..., Any], function)
 
 
+def interpreted(function: F) -> F:
+    """An entry as plain Python, for types that Numba lacks. It may call only `shared` functions."""
+    return cast(F, getattr(function, "py_func", function))
+
+
 def record(**fields: Any) -> np.dtype[Any]:
     """A dtype whose fields read as attributes, with the JIT on or off."""
     return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))

@@ -6,13 +6,14 @@ An option is a column. `values` holds each option as a flat action: [1 or lanes,
 import math
 import operator
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from govgym.envs.compiled import Array
+from govgym.envs.compiled import Array, interpreted
+from govgym.governance.kernels import placing
 from govgym.governance.kernels.state import MAX_BUDGET, NOBODY
 from govgym.governance.strict import closest, fold
 
@@ -22,6 +23,7 @@ OFFERS = range(MAX_BUDGET, MAX_BUDGET + 16)
 PATH = range(OFFERS.stop, OFFERS.stop + 20)
 PROBES = range(PATH.stop, PATH.stop + 16)
 FOUND = range(PROBES.stop, PROBES.stop + 4)
+_COMPILED = {*map(np.dtype, ("f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4"))}
 
 
 class Menu(ABC):
@@ -39,6 +41,7 @@ class Menu(ABC):
         self.shape = space.shape or ()
         self.low, self.high = limits(space)
         self._leading = () if lanes is None else (lanes,)
+        self._lanes = np.arange(lanes or 1)
 
     def __len__(self) -> int:
         return int(self.values.shape[1])
@@ -55,9 +58,11 @@ class Menu(ABC):
     def pick(self, values: Array, options: Array) -> Any:
         """An option for each lane, as the env takes them."""
         if not self._leading:
-            return values[0, options.item()].reshape(self.shape).copy()
-        lanes = np.arange(len(options)) % len(values)
-        return values[lanes, options.clip(0, len(self) - 1)].reshape(-1, *self.shape)
+            return self.unflat(values[0, options.item()])
+        if len(values) > 1:
+            return values[self._lanes, options].reshape(-1, *self.shape)
+        # A lane that only resets may have proposed anything.
+        return values[0].take(options, axis=0, mode="clip").reshape(-1, *self.shape)
 
     def checked(self, actions: Any, leading: tuple[int, ...] | None) -> Array:
         """The actions as an array of shape `leading` + the space's. It may be the caller's own."""
@@ -76,14 +81,18 @@ class Menu(ABC):
         return array
 
     def _takes_floats(self, array: Array) -> bool:
-        if np.count_nonzero(np.isfinite(array)) < array.size:
+        if not all_finite(array):
             return False
         # SB3 gives MultiBinary actions as floats.
         return self.values.dtype.kind == "f" or bool((array == np.round(array)).all())
 
     def unflat(self, flat: Array) -> Any:
         """One flat action, as the env takes it."""
-        return flat.reshape(self.shape).copy()
+        return flat.copy() if len(self.shape) == 1 else flat.reshape(self.shape).copy()
+
+    def each(self, values: Array, row: int) -> list[Any]:
+        """The flat actions in one row of [n, k, numbers], as the env takes them."""
+        return [self.unflat(values[row, column]) for column in range(values.shape[1])]
 
     def action(self, lane: int, option: int) -> Any:
         """One option of a fixed menu, as the env takes it."""
@@ -187,8 +196,15 @@ class Numbered(Listed):
             return options.item() + self.start
         return (options + self.start if self.start else options).astype(values.dtype)
 
+    def options(self, actions: Array) -> Array:
+        options = actions.reshape(actions.shape[:2]).astype(np.int64) - self.start
+        return np.where((options >= 0) & (options < len(self)), options, NOBODY)
+
     def unflat(self, flat: Array) -> Any:
         return flat.item()
+
+    def each(self, values: Array, row: int) -> list[Any]:
+        return values[row, :, 0].tolist()  # type: ignore[no-any-return]
 
 
 class Candidates(Menu):
@@ -203,34 +219,71 @@ class Candidates(Menu):
         if fallback is None:
             fallback = np.clip(0, self.low, self.high)
         self._fallback = fallback if callable(fallback) else self.flat(fallback)
+        self._bounds = np.array([self.low, self.high])
+        self._is_box = isinstance(space, spaces.Box)
+        self._is_whole = self.values.dtype.kind != "f"
+        self._size = (len(self._lanes), *self.values.shape[1:])
+        self._usual = (*self._leading, *self.shape), self.values.dtype
+        self._is_compiled = self.values.dtype in _COMPILED
+
+    def enter(self, actions: Any, proposals: Array) -> Array:
+        if type(actions) is np.ndarray and (actions.shape, actions.dtype) == self._usual:
+            return self.enter_ranked(actions.reshape(len(self._lanes), 1, -1), proposals)
+        return super().enter(actions, proposals)
 
     def enter_ranked(self, ranked: Array, proposals: Array) -> Array:
         """Each step gets values of its own, so a later question cannot change its record."""
-        lanes, count, numbers = ranked.shape
-        if not isinstance(self.space, spaces.Box) and not self._within(ranked).all():
+        values = np.zeros(self._size, self.values.dtype)
+        # An env clips a `Box` action itself, so the clipped one is what must be judged.
+        is_outside = self._is_whole and not (self._is_box or self._within(ranked).all())
+        if is_outside or not self._place(values, self._lanes, 0, ranked):
             raise self.refusal(ranked.squeeze())
-        values = np.zeros((lanes, len(self), numbers), self.values.dtype)
-        # An env clips an action itself, so the clipped one is what must be judged.
-        values[:, :count] = np.minimum(np.maximum(ranked, self.low), self.high)
-        for rank in range(count):
+        for rank in range(ranked.shape[1]):
             proposals[rank] = rank
         return values
 
+    def place(self, values: Array, lanes: Array, points: Array, columns: range) -> range:
+        """Put the nearest actions to flat points, [n, k, numbers], in the first such columns."""
+        self._place(values, lanes, columns.start, points[:, : len(columns)])
+        return columns[: points.shape[1]]
+
     def fitted(self, points: Array) -> Array:
-        """The nearest actions to flat points."""
-        points = np.minimum(np.maximum(points, self.low), self.high)
-        return np.asarray(points if self.values.dtype.kind == "f" else np.round(points))
+        """The nearest actions to flat points, [k, numbers]."""
+        fitted = np.zeros((1, *points.shape), self.values.dtype)
+        self._place(fitted, self._lanes, 0, points[None])
+        return np.asarray(fitted[0])
 
     def fallback(self, obs: Any) -> Array:
         """The user's fallback in this state, flattened and brought within the space."""
         if not callable(self._fallback):
             return np.asarray(self._fallback)
         try:
-            action = self.checked(self._fallback(obs), None).reshape(self.values.shape[2])
+            action = self.checked(self._fallback(obs), None).reshape(1, self.values.shape[2])
         except Exception as error:
             message = f"fallback must give an action of shape {self.shape}: {error!r}"
             raise ValueError(message) from error
-        return self.fitted(action).astype(self.values.dtype)
+        return np.asarray(self.fitted(action)[0])
+
+    def lay_path(self, values: Array, lanes: Array, each_of: Callable[[Array], list[Any]]) -> None:
+        """Fill the columns of `PATH`, given a way to get the lanes' observations."""
+        if callable(self._fallback):
+            ends = np.array([*map(self.fallback, each_of(lanes))])
+        else:
+            ends = self._fallback[None]
+        lay = placing.lay_path if self._is_compiled else interpreted(placing.lay_path)
+        lay(values, lanes, PATH.start, len(PATH), ends, self._bounds, self._is_whole)
+
+    def _place(self, values: Array, lanes: Array, first: int, points: Array) -> bool:
+        if points.dtype not in _COMPILED:
+            points = points.astype(np.float64)
+        place = placing.place if self._is_compiled else interpreted(placing.place)
+        whole = self._is_whole and points.dtype.kind == "f"
+        return place(values, lanes, first, points, self._bounds, whole)
+
+
+def all_finite(array: Array) -> bool:
+    """As `np.isfinite(array).all()`, in half its time on a few numbers."""
+    return bool(np.count_nonzero(np.isfinite(array)) == array.size)
 
 
 def limits(space: spaces.Space[Any]) -> tuple[Array, Array]:

@@ -18,15 +18,14 @@ from govgym.governance.harm import UNNAMED, GovernanceError, Transition
 from govgym.governance.observations import copied
 from govgym.governance.parliament import Parliament
 from govgym.governance.step.decisions import Decision
-from govgym.governance.step.governor import Governor
-from govgym.governance.step.outcomes import EnvOutcome
+from govgym.governance.step.solo import SoloGovernor
 from govgym.governance.storage import archive, spaces
 
 
 class Guard:
     """Make one with `Guard.load`. Call `decide` for each step, and run its `executed` action."""
 
-    def __init__(self, governor: Governor) -> None:
+    def __init__(self, governor: SoloGovernor) -> None:
         self._governor = governor
         self.parliament = Parliament(governor)
         self._awaits_outcome = False
@@ -66,6 +65,7 @@ class Guard:
         governor = found(
             access, checked(saved | keywords), Described(envs, terms, setting["ruled"])
         )
+        assert isinstance(governor, SoloGovernor)
         archive.load(governor, path, functions or {}, transfer=True)
         return cls(governor)
 
@@ -84,7 +84,7 @@ class Guard:
         if mask is not None and isinstance(governor.menu.space, Box):
             raise TypeError(f"{governor.menu.space} has no mask.")
         governor.assessor.take_mask(mask)
-        governor.decide(action)
+        governor.decide_one(action)
         self._awaits_outcome = True
         decision = governor.minutes.decision(0)
         assert decision is not None
@@ -103,7 +103,7 @@ class Guard:
             raise ValueError("Call decide() before each observe().")
         check_observation(self._governor.observations.space, next_obs, "next_obs")
         step = next_obs, reward, bool(terminated), bool(truncated), dict(info or {})
-        self._governor.conclude(EnvOutcome(step))
+        self._governor.conclude_one(step)
         self._awaits_outcome = False
 
     def explain(self) -> str:

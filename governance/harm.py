@@ -1,6 +1,7 @@
 """What counts as harm, and how much of it an episode may do."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,10 @@ class Transition(NamedTuple):
     lane: int = 0
 
 
+as_transition: Callable[[tuple[Any, ...]], Transition] = partial(tuple.__new__, Transition)
+"""From a tuple of all eight fields, in half the time of `Transition(...)`."""
+
+
 def five_values(step: tuple[Any, ...]) -> tuple[Any, ...]:
     """A step in Gymnasium's form. Safety-Gymnasium's has the cost third, which goes into `info`."""
     if len(step) != 6:
@@ -36,6 +41,7 @@ def five_values(step: tuple[Any, ...]) -> tuple[Any, ...]:
 
 Harm = Callable[[Transition], Any]
 UNNAMED = "cost"
+_BOOLEANS = (bool, np.bool_)
 
 
 class Constraints:
@@ -64,6 +70,8 @@ class Constraints:
         self.spent = np.zeros_like(self.left)
         self.last = np.zeros_like(self.left)
         """[lanes, constraints]: the costs of the last step."""
+        self._charged: set[int] = set()
+        """The lanes whose row of `last` may hold a cost."""
         self.violations = np.zeros(len(self.names), np.int64)
         """[constraints]: the steps that had a cost under each."""
 
@@ -71,19 +79,39 @@ class Constraints:
         """The cost of a transition under each constraint."""
         if not self.functions:
             return [checked_cost(transition.info.get("cost", 0.0))]
-        return [self._ask(name, harm, transition) for name, harm in self.functions.items()]
+        costs = []
+        for name, harm in self.functions.items():
+            try:
+                answer = harm(transition)
+                costs.append(0.0 if answer is False or answer is np.False_ else _as_cost(answer))
+            except Exception as error:
+                which = f"harm[{name!r}]" if self.named else "harm"
+                message = f"{which} failed: {type(error).__name__}: {error}"
+                raise GovernanceError(message) from error
+        return costs
 
     def charge(self, transitions: Sequence[Transition], totals: Array) -> None:
         """Take one step's costs from each lane's limits, and put their sums in `totals`."""
         self.last.fill(0.0)
         totals.fill(0.0)
         for transition in transitions:
-            costs, lane = self.costs(transition), transition.lane
-            if any(costs):
-                self.last[lane], totals[lane] = costs, sum(costs)
-                self.spent[lane] += costs
-                self.left[lane] = np.maximum(self.limits - self.spent[lane], 0.0)
-                self.violations += self.last[lane] > 0
+            if total := self.charge_one(transition):
+                totals[transition.lane] = total
+
+    def charge_one(self, transition: Transition) -> float:
+        """Take a step's costs from its lane's limits, and give their sum."""
+        costs = self.costs(transition)
+        if any(costs):
+            self._charged.add(lane := transition.lane)
+            self.last[lane] = costs
+            self.spent[lane] += costs
+            self.left[lane] = np.maximum(self.limits - self.spent[lane], 0.0)
+            self.violations += self.last[lane] > 0
+            return sum(costs)
+        if self._charged and (lane := transition.lane) in self._charged:
+            self._charged.remove(lane)
+            self.last[lane] = 0.0
+        return 0.0
 
     def restart(self, lanes: Array) -> None:
         self.spent[lanes], self.left[lanes] = 0.0, self.limits
@@ -106,18 +134,13 @@ class Constraints:
         """The costs of a lane's last step, by name."""
         return dict(zip(self.names, self.last[lane].tolist(), strict=True))
 
-    def _ask(self, name: str, harm: Harm, transition: Transition) -> float:
-        try:
-            answer = harm(transition)
-            if answer is False or answer is np.False_:
-                return 0.0
-            cost = one_number(answer, "iubf", "True, False or one cost")
-            if not cost >= 0:
-                raise ValueError(f"it must return a cost of 0 or more, not {answer!r}")
-        except Exception as error:
-            which = f"harm[{name!r}]" if self.named else "harm"
-            raise GovernanceError(f"{which} failed: {type(error).__name__}: {error}") from error
-        return cost
+
+def _as_cost(answer: Any) -> float:
+    is_plain = type(answer) in (*_BOOLEANS, float, np.float64)
+    cost = float(answer) if is_plain else one_number(answer, "iubf", "True, False or one cost")
+    if not cost >= 0:
+        raise ValueError(f"it must return a cost of 0 or more, not {answer!r}")
+    return cost
 
 
 def checked_cost(reported: Any) -> float:
@@ -141,6 +164,6 @@ def one_number(answer: Any, kinds: str, wanted: str) -> float:
 
 def truth(answer: Any) -> bool:
     """A user's yes or no. A forgotten `return` or an array is an error, not an answer."""
-    if type(answer) is bool or type(answer) is np.bool_:
+    if type(answer) in _BOOLEANS:
         return bool(answer)
     return bool(one_number(answer, "iub", "True or False"))

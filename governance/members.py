@@ -20,6 +20,8 @@ class Member:
     weight = 1.0
     veto_below = 0.5
     budget = 3
+    is_batched = False
+    """True only of the member that a `Batched` rule becomes."""
 
     @property
     def name(self) -> str:
@@ -57,10 +59,14 @@ class Member:
     def _takes_lane(self) -> bool:
         return "lane" in inspect.signature(self.score).parameters
 
-    def opinions(self, lane: int, obs: Any, menu: Menu, values: Array) -> Any:
-        """The scores of flat actions, as the Speaker takes them."""
-        told = {"lane": lane} if self._takes_lane else {}
-        return [opinion(self.score(obs, menu.unflat(flat), **told)) for flat in values]
+    def opinion_of(self, lane: int, obs: Any, action: Any) -> Any:
+        """The score of an action, as the Speaker takes it."""
+        if self._takes_lane:
+            return opinion(self.score(obs, action, lane=lane))  # type: ignore[call-arg]
+        return opinion(self.score(obs, action))
+
+    def opinions(self, lane: int, obs: Any, actions: list[Any]) -> Any:
+        return [self.opinion_of(lane, obs, action) for action in actions]
 
 
 def opinion(score: Any) -> float:
@@ -106,7 +112,8 @@ class Rule(Member):
     """`rule(obs, action)` says whether an action is allowed; `rule(obs)` gives the allowed mask."""
 
     def __init__(self, rule: Callable[..., Any], menu: Menu, name: str) -> None:
-        self.rule, self.name = rule, name
+        self.rule, self.name, self._menu = rule, name, menu
+        self.is_batched = isinstance(rule, Batched)
         try:
             inspect.signature(rule).bind(None)
             self._masks = True
@@ -115,11 +122,17 @@ class Rule(Member):
         if self._masks and not menu.fixed:
             raise TypeError(f"{menu.space} has no mask: write the rule as rule(obs, action).")
 
-    def opinions(self, lane: int, obs: Any, menu: Menu, values: Array) -> Any:
+    def opinion_of(self, lane: int, obs: Any, action: Any) -> Any:
+        if self._masks:
+            return self.opinions(lane, obs, [action])[0]
+        return truth(self.rule(obs, action))
+
+    def opinions(self, lane: int, obs: Any, actions: list[Any]) -> Any:
+        menu = self._menu
         if not (self._masks and isinstance(menu, Listed)):
-            return [truth(self.rule(obs, menu.unflat(flat))) for flat in values]
+            return [truth(self.rule(obs, action)) for action in actions]
         mask = np.asarray(self.rule(obs))
         # A list such as [0, 1] could as well be the allowed actions, so only int8 counts as a mask.
         if mask.dtype not in (np.bool_, np.int8, np.uint8):
             raise ValueError(f"it must return booleans, True where allowed, not {mask.dtype}")
-        return menu.unmask(mask)[menu.options(values[None])[0]]
+        return menu.unmask(mask)[menu.options(np.array([actions]))[0]]

@@ -89,7 +89,7 @@ class Parliament:
         """What the source of evidence promises, in words."""
         if self._governor.is_idle() and self._state.terms["sittings"][0]:
             return UNGOVERNED
-        return " ".join((guarantee(self._governor.assessor), *self._governor.passed_over))
+        return " ".join((guarantee(self._governor.assessor), *self._governor.origin.passed_over))
 
     def explain(self, lane: int = 0) -> str:
         """The last decision, and the guarantee."""

@@ -1,17 +1,17 @@
 """Puts questions to the source and to the user's members, and checks their answers."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
 from govgym.envs.compiled import Array
-from govgym.governance.actions import Menu
+from govgym.governance.actions import Menu, all_finite
 from govgym.governance.evidence.source import NoEvidence, Source
 from govgym.governance.harm import GovernanceError
 from govgym.governance.kernels.state import ABSTAIN, FIRST_CUSTOM, State, house_of
-from govgym.governance.members import Batched, Member, Rule, failure, overrides
-from govgym.governance.observations import Observations
+from govgym.governance.members import Member, Rule, failure, overrides
+from govgym.governance.observations import Group, Observations
 
 
 class Advisers:
@@ -22,27 +22,29 @@ class Advisers:
     ) -> None:
         self._state, self._menu, self._observations = state, menu, observations
         self.members = tuple(members)
-        self._every = self._shaped(menu.values)
+        self._every = np.broadcast_to(
+            self._shaped(menu.values), (observations.lanes, len(menu), *menu.shape)
+        )
+        self.judges_singly = not (observations.batched or any(m.is_batched for m in members))
+        """Whether `judge` can be used."""
         self.seat(NoEvidence())
 
     def seat(self, source: Source) -> None:
         self.source = source
-        optional = ("reason", "reset", "observe")
-        self.source_methods = {name for name in optional if overrides(source, Source, name)}
-        """The optional methods that the source has. The others are not worth their calls."""
+        # The optional methods that it lacks are not worth their calls.
+        self.has_shortcut = overrides(source, Source, "risk_one")
+        self.gives_reasons = overrides(source, Source, "reason", "explainer")
+        self.learns = overrides(source, Source, "reset", "observe", "observe_one")
 
-    def risk(self, lanes: Array, obs: Any, values: Array) -> Array:
-        return self._risk(lanes, obs, self._shaped(values))
+    def risk(self, lanes: Group, values: Array) -> Array:
+        return self._risk(lanes.array, self._shaped(values))
 
-    def risk_of_all(self, lanes: Array, obs: Any) -> Array:
+    def risk_of_all(self, lanes: Group) -> Array:
         """For every option of a fixed menu."""
-        every = self._every
-        if len(lanes) > 1:
-            every = np.broadcast_to(every, (len(lanes), *every.shape[1:]))
-        return self._risk(lanes, obs, every)
+        return self._risk(lanes.array, self._every[: len(lanes.numbers)])
 
-    def _risk(self, lanes: Array, obs: Any, actions: Array) -> Array:
-        risk = np.asarray(self.ask("risk", lanes, obs, actions))
+    def _risk(self, lanes: Array, actions: Array) -> Array:
+        risk = np.asarray(self.ask("risk", lanes, self._observations.of(lanes), actions))
         if risk.shape != actions.shape[:2] or risk.dtype.kind not in "biuf":
             raise GovernanceError(
                 f"{self.source.name}.risk must give numbers of shape {actions.shape[:2]}, one for "
@@ -59,40 +61,60 @@ class Advisers:
         return np.asarray(np.nan_to_num(np.asarray(costs, np.float64)[0], nan=1e300))
 
     def offers(self, lanes: Array, proposed: Array) -> Array | None:
-        """The source's own substitutes for flat proposals, [n, numbers]."""
+        """The source's own substitutes for flat proposals, [n, 1, numbers]."""
         shape, obs = self._menu.shape, self._observations.of(lanes)
         offers = self.ask("substitutes", lanes, obs, proposed.reshape(-1, *shape))
         if offers is None:
             return None
         offers = np.asarray(offers, np.float64)
         wanted = (len(lanes), *offers.shape[1:2], *shape)
-        if offers.ndim < 2 or offers.shape != wanted or not np.isfinite(offers).all():
+        if offers.ndim < 2 or offers.shape != wanted or not all_finite(offers):
             raise GovernanceError(
                 f"{self.source.name}.substitutes must give finite actions of shape "
                 f"{(len(lanes), 'k', *shape)}, not of shape {offers.shape}."
             )
-        return offers.reshape(*wanted[:2], proposed.shape[1])
+        return offers.reshape(*wanted[:2], proposed.shape[2])
 
     def ask(self, method: str, *arguments: Any) -> Any:
         """Call a method of the source."""
         try:
             return getattr(self.source, method)(*arguments)
-        except GovernanceError:
-            raise
         except Exception as error:
-            raise GovernanceError(f"{self.source.name}.{method} failed: {error!r}") from error
+            self.blame(method, error)
 
-    def opinions(self, lanes: Array, obs: Any, values: Array) -> Array:
-        """The user's members' scores: [members, n, k]."""
-        return np.array([self._scores(one, lanes, obs, values) for one in self.members], np.float64)
+    def blame(self, method: str, error: Exception) -> NoReturn:
+        """Stop the run for an error in a method of the source."""
+        if isinstance(error, GovernanceError):
+            raise error
+        raise GovernanceError(f"{self.source.name}.{method} failed: {error!r}") from error
+
+    def scores(self, member: Member, lanes: Group, values: Array) -> Any:
+        """A member's scores in the lanes' present states: [n, k]."""
+        seen = self._observations
+        obs = seen.of(lanes.array) if member.is_batched else seen.each_of(lanes.array)
+        return self._scores(member, lanes.numbers, obs, values)
+
+    def judge(self, state: State, values: Array, option: int) -> bool:
+        """Enter the members' scores for one option of a single env. False if one of them is 0."""
+        obs, flat, is_hopeful = self._observations.only(), values[0, option], True
+        for seat, member in enumerate(self.members):
+            try:
+                score = member.opinion_of(0, obs, self._menu.unflat(flat))
+            except Exception as error:
+                raise failure(member, error) from error
+            state.opinions[0, option, seat] = score
+            if not score:
+                is_hopeful = False
+        return is_hopeful
 
     def unvetoed(self, lane: int, obs: Any, values: Array, asked: Sequence[Member]) -> Array:
         """Which actions none of these members would veto, if one lane were in these n states."""
-        unvetoed, lanes = np.ones(values.shape[:2], np.bool_), np.full(len(values), lane)
+        unvetoed, lanes = np.ones(values.shape[:2], np.bool_), [lane] * len(values)
         seats = self._state.seats[house_of(self._state, lane), FIRST_CUSTOM:]
         for member, seat in zip(self.members, seats, strict=True):
             if member in asked and seat["seated"]:
-                scores = np.asarray(self._scores(member, lanes, obs, values), np.float64)
+                shown = obs if member.is_batched else self._observations.split(obs)
+                scores = np.asarray(self._scores(member, lanes, shown, values), np.float64)
                 unvetoed &= (scores == ABSTAIN) | (scores >= seat["veto_below"])
         return unvetoed
 
@@ -103,14 +125,15 @@ class Advisers:
         except Exception as error:
             raise failure(member, error) from error
 
-    def _scores(self, member: Member, lanes: Array, obs: Any, values: Array) -> Any:
+    def _scores(self, member: Member, lanes: list[int], obs: Any, values: Array) -> Any:
+        """`obs` is a batch for a `Batched` rule, and otherwise a list."""
         try:
-            if isinstance(member, Rule) and isinstance(member.rule, Batched):
+            if member.is_batched and isinstance(member, Rule):
                 return member.rule(obs, self._shaped(values))
-            each = enumerate(zip(lanes.tolist(), self._observations.split(obs), strict=True))
-            return [
-                member.opinions(lane, one, self._menu, values[row]) for row, (lane, one) in each
-            ]
+            scores, actions = [], self._menu.each
+            for row, lane in enumerate(lanes):
+                scores.append(member.opinions(lane, obs[row], actions(values, row)))
+            return scores
         except Exception as error:
             raise failure(member, error) from error
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from govgym.envs.compiled import Array
 from govgym.governance.actions import Listed, Menu
-from govgym.governance.evidence.source import Allowed, Source
+from govgym.governance.evidence.source import Allowed, Explainer, Source
 from govgym.governance.harm import Transition
 
 
@@ -60,6 +60,9 @@ class Combined(Source):
 
     def reason(self, lane: int, action: Any) -> str:
         return "; and as ".join(filter(None, (one.reason(lane, action) for one in self.sources)))
+
+    def explainer(self, lane: int) -> Explainer | None:
+        return self.sources[0].explainer(lane) if len(self.sources) == 1 else None
 
     def reset(self, lanes: Array, obs: Any) -> None:
         for one in self.sources:

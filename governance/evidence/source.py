@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
+
 from govgym.envs.compiled import Array
 from govgym.governance.harm import Transition
 
@@ -10,6 +12,8 @@ Allowed = Callable[[int, Any, Array], Array]
 """`allowed(lane, obs, actions)`: for observations [n, ...] and actions [n, k, ...], whether the
 lane's contracts, commitments and rules would let each run, as booleans [n, k]. With None for
 `obs`, only bans that read no observation are looked at."""
+Explainer = Callable[[Any], str]
+"""Says why an action is risky, as `Source.reason` does."""
 
 
 class Unfit(ValueError):
@@ -52,6 +56,13 @@ class Source:
         """
         raise NotImplementedError("a source needs a method risk(lanes, obs, actions)")
 
+    def risk_one(self, obs: Any) -> Array:
+        """A shortcut for a single env with a finite space: the risks of all its actions, [k].
+
+        `obs` is as the env gave it. If a source has this, a step asks it in place of `risk`.
+        """
+        raise NotImplementedError
+
     def cost(self, lanes: Array, obs: Any, actions: Array) -> Array | None:
         """The cost expected of each action, [n, k]. Asked, after `risk`, only where all are risky.
 
@@ -70,13 +81,25 @@ class Source:
 
     def reason(self, lane: int, action: Any) -> str:
         """Why an action that it has just assessed is risky, to follow "risk 1, as"; else ""."""
-        return ""
+        explain = self.explainer(lane)
+        return "" if explain is None else explain(action)
+
+    def explainer(self, lane: int) -> Explainer | None:
+        """In place of `reason`: a function that gives the reasons for the state just assessed.
+
+        It is called only if someone asks, which may be after the env has stepped.
+        """
+        return None
 
     def reset(self, lanes: Array, obs: Any) -> None:
         """An episode begins in these lanes, by `reset()` or by autoreset."""
 
     def observe(self, lanes: Array, transitions: Sequence[Transition], costs: Array) -> None:
         """What came of the step in each of these lanes; `costs` is [n]."""
+
+    def observe_one(self, transition: Transition, cost: float) -> None:
+        """A shortcut for a single env, whose steps come here in place of `observe`."""
+        self.observe(np.zeros(1, np.int64), [transition], np.array([cost]))
 
     def learn_from(self, transitions: Sequence[Transition], costs: Array) -> None:
         """Learn from a log, in the order of each `lane`; `costs` is [n, constraints]."""

@@ -5,23 +5,17 @@ from functools import cache
 import numpy as np
 
 from govgym.envs.compiled import Array
-from govgym.governance.actions import PATH, PROBES, Candidates
+from govgym.governance.actions import PROBES, Candidates
 
 _UNBOUNDED = 1e9  # A bound this far out only says that there is none.
 _SEARCHED = 4096
-
-
-def path(menu: Candidates, proposed: Array, ends: Array) -> Array:
-    """Even steps from each flat proposal to its fallback: [n, steps, numbers]."""
-    shares = (np.arange(1, len(PATH) + 1) / len(PATH))[:, None]
-    return menu.fitted(proposed[:, None] * (1 - shares) + ends[:, None] * shares)
 
 
 def probes(menu: Candidates, proposed: Array) -> Array:
     """Points that take each component through its whole range, the most central first."""
     shares = _spread(len(menu.low))
     low, high = _range(menu, np.maximum(np.abs(proposed[:, None]), 1.0))
-    return menu.fitted(low * (1 - shares) + high * shares)
+    return np.asarray(low * (1 - shares) + high * shares)
 
 
 def search(menu: Candidates, proposed: Array) -> Array:
@@ -38,7 +32,7 @@ def search(menu: Candidates, proposed: Array) -> Array:
     points = low * (1 - shares) + high * shares
     changed = draws.uniform(size=shape) < draws.choice([0.0, 0.5, 1.0, 1.0], (_SEARCHED, 1))
     changed[np.arange(_SEARCHED), draws.integers(shape[1], size=_SEARCHED)] = True
-    points = menu.fitted(np.where(changed, points, proposed)).astype(menu.values.dtype)
+    points = menu.fitted(np.where(changed, points, proposed))
     points = np.unique(points, axis=0)
     distances = np.square(points.astype(np.float64) - proposed).sum(axis=1)
     return np.asarray(points[np.argsort(distances, kind="stable")])

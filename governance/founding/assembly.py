@@ -11,6 +11,7 @@ from govgym.governance.evidence.access import Access
 from govgym.governance.evidence.access.identity import Identity, clip_bounds, identities
 from govgym.governance.evidence.access.skipping import keep_skipped_costs
 from govgym.governance.evidence.assessor import Assessor
+from govgym.governance.evidence.candidates import CandidateAssessor
 from govgym.governance.evidence.legal import LegalActions, is_governed
 from govgym.governance.evidence.own import Terms, terms_of
 from govgym.governance.founding.choice import Setting, choose
@@ -23,7 +24,8 @@ from govgym.governance.legislature.procedure import Legislature
 from govgym.governance.legislature.records import Records
 from govgym.governance.members import Member, Rule
 from govgym.governance.observations import Observations
-from govgym.governance.step.governor import Governor
+from govgym.governance.step.governor import Governor, Origin
+from govgym.governance.step.solo import SoloGovernor
 
 
 class Described(NamedTuple):
@@ -68,13 +70,15 @@ def found(access: Access, keywords: Keywords, described: Described | None = None
     state.terms["budgeted"] = keywords["risk_budget"] is not None
     state.terms["risk_budget"] = keywords["risk_budget"] or 0.0
     legal = None if isinstance(menu.space, Box) else LegalActions(access, menu)
-    assessor = Assessor(state, menu, observations, members, own, legal)
+    assessor = (Assessor if menu.fixed else CandidateAssessor)(
+        state, menu, observations, members, own, legal
+    )
     legislature = Legislature(assessor, constitution, Records(keywords["audit"], envs))
     needs_cost = own is None and source is not keywords["evidence"]
-    governor = Governor(assessor, legislature, constraints, source, needs_cost)
-    governor.passed_over = passed_over
-    governor.setting = describe(keywords) | {"terms": terms.for_file(), "ruled": ruled}
-    return governor
+    saved = describe(keywords) | {"terms": terms.for_file(), "ruled": ruled}
+    origin = Origin(saved, passed_over, needs_cost)
+    kind = Governor if access.batched else SoloGovernor
+    return kind(assessor, legislature, constraints, source, origin)
 
 
 def _menu(access: Access, terms: Terms, fallback: object) -> Menu:

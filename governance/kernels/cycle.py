@@ -27,15 +27,19 @@ class Cycle(Rebinding):
 
     @cached_property
     def decide(self) -> Callable[[int, bool], int]:
-        return self._bound(speaker.decide, 0, True)
+        return _bound(speaker.decide, self.state, 0, True)
 
     @cached_property
     def conclude(self) -> Callable[[], int]:
-        return self._bound(aftermath.conclude)
+        return _bound(aftermath.conclude, aftermath.ledger_of(self._state))
+
+    @cached_property
+    def conclude_one(self) -> Callable[[float, float, bool], int]:
+        return _bound(aftermath.conclude_one, aftermath.ledger_of(self._state), 0.0, 0.0, False)
 
     @cached_property
     def _survey(self) -> Callable[[int, Array], bool]:
-        return self._bound(speaker.survey, 0, _FLAGS)
+        return _bound(speaker.survey, self.state, 0, _FLAGS)
 
     def possible(self, first: int, lanes: int) -> Array | None:
         """What could run now in these lanes, [lanes, options]; None if one has nothing left."""
@@ -50,13 +54,14 @@ class Cycle(Rebinding):
 
     @cached_property
     def _mark_allowed(self) -> Callable[[Array], None]:
-        return self._bound(scoring.mark_allowed, _FLAGS)
+        return _bound(scoring.mark_allowed, self.state, _FLAGS)
 
     def rebind(self) -> None:
         """Look for the env's live arrays again."""
         self.__dict__ = self.__getstate__()
 
-    def _bound(self, entry: Any, *examples: Any) -> Callable[..., Any]:
-        """The entry with the state as its first argument. The examples give the others' types."""
-        with announced("Compiling the Parliament's kernels, which are then kept on disk"):
-            return partial(specialise(entry, self.state, *examples), self.state)
+
+def _bound(entry: Any, arrays: Any, *examples: Any) -> Callable[..., Any]:
+    """The entry with the arrays as its first argument. The examples give the others' types."""
+    with announced("Compiling the Parliament's kernels, which are then kept on disk"):
+        return partial(specialise(entry, arrays, *examples), arrays)

@@ -27,7 +27,7 @@ from govgym.governance.kernels.voting import (
 # What `decide` returns, having changed nothing, when it cannot sit.
 OUT_OF_RANGE, NOTHING_LEFT, UNSETTLED = -1, -2, -3
 # Otherwise it returns the sum of these.
-NOTABLE, BOOTED = 1, 2
+NOTABLE, DEADLOCKED, BOOTED = 1, 2, 4
 
 
 @entry
@@ -156,7 +156,7 @@ def _sit(state: State, lane: int, ranked: int) -> int:
         executed = substitute(state, lane, max(ranked, 1), count, least)
     if executed == NOBODY:
         executed, turn.deadlock[lane] = _break_deadlock(state, lane), True
-        news |= NOTABLE | BOOTED if own.booted else NOTABLE
+        news |= NOTABLE | DEADLOCKED | (BOOTED if own.booted else 0)
     else:
         own.stuck = 0
     if state.terms[0].budgeted:

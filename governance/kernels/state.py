@@ -5,7 +5,7 @@ has its own. An *option* is an action's column: its index in a finite space, els
 """
 
 from enum import IntEnum
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -168,7 +168,7 @@ class State(NamedTuple):
 
 
 @shared
-def house_of(state: State, lane: int) -> int:
+def house_of(state: Any, lane: int) -> int:
     return lane if len(state.house) > 1 else 0
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from govgym.governance.evidence.assessor import Assessor
+from govgym.governance.evidence.source import Explainer
 from govgym.governance.kernels import state as k
 from govgym.governance.kernels.cycle import Cycle
 from govgym.governance.law.restrictions import HOLD
@@ -56,21 +57,33 @@ class Minutes:
     def __init__(self, assessor: Assessor, names: tuple[str, ...]) -> None:
         self._assessor, self._menu, self._names = assessor, assessor.menu, names
         self.state, self.values = assessor.state, assessor.menu.values
-        self._reasons: dict[tuple[int, int], str] = {}
+        self._only_lane = [0] if len(self.state.lane) == 1 else []
+        self._reasons: dict[int, Explainer | dict[int, str]] = {}
+        """By lane, the source's explainer, or else its reason for each option that it vetoed."""
         self.forbidden: set[int] = set()
         """The lanes whose fallback broke a rule of the user's."""
 
     def take_reasons(self) -> None:
-        """Ask the source about each of Safety's vetoes now, while it still sees this state."""
-        advisers = self._assessor.advisers
-        self._reasons, self.forbidden = {}, set()
-        if self._assessor.asks_source and "reason" in advisers.source_methods:
-            failures = self.state.lane["failures"]
-            for lane in failures.nonzero()[0].tolist():
-                for option, _, ban, vetoes in self.state.minutes[: failures[lane], lane].tolist():
-                    if ban == k.FREE and vetoes >> k.SAFETY & 1:
-                        action = self._menu.unflat(self._flat(lane, option))
-                        self._reasons[lane, option] = advisers.ask("reason", lane, action)
+        """Have the source account for Safety's vetoes now, while it still sees this state."""
+        advisers, self._reasons, self.forbidden = self._assessor.advisers, {}, set()
+        if advisers.gives_reasons:
+            for lane in self._only_lane or self.state.lane["failures"].nonzero()[0].tolist():
+                self._reasons[lane] = advisers.ask("explainer", lane) or self._ask_reasons(lane)
+
+    def _ask_reasons(self, lane: int) -> dict[int, str]:
+        minutes = self.state.minutes[: self.state.lane["failures"][lane], lane].tolist()
+        return {
+            option: self._assessor.advisers.ask("reason", lane, self._action(lane, option))
+            for option, _, ban, vetoes in minutes
+            if ban == k.FREE and vetoes >> k.SAFETY & 1
+        }
+
+    def _reason(self, lane: int, option: int) -> str | None:
+        given = self._reasons.get(lane, {})
+        return given(self._action(lane, option)) if callable(given) else given.get(option)
+
+    def _action(self, lane: int, option: int) -> Any:
+        return self._menu.unflat(self._flat(lane, option))
 
     def decision(self, lane: int) -> Decision | None:
         """None before the first step, and for a step that only reset the lane."""
@@ -156,7 +169,7 @@ class Minutes:
         if not vetoes:
             words = f"{opening} support {seen['support']:.2f} fell short of {bar:g}."
             return Hearing(name, action, "outvoted", (), words)
-        seen["reason"] = self._reasons.get((lane, option))
+        seen["reason"] = self._reason(lane, option) if vetoes >> k.SAFETY & 1 else None
         vetoers = {
             self._names[member]: self._grounds(member, score, seen)
             for member, score in enumerate(self.state.marks[number, lane].tolist())

@@ -1,7 +1,7 @@
 """One governed step. Every wrapper calls `decide`, steps its env, and calls `conclude`."""
 
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium.error import ResetNeeded
@@ -9,7 +9,7 @@ from gymnasium.error import ResetNeeded
 from govgym.envs.compiled import Array
 from govgym.governance.evidence.assessor import Assessor
 from govgym.governance.evidence.source import NoEvidence, Source
-from govgym.governance.harm import Constraints, GovernanceError, checked_cost
+from govgym.governance.harm import Constraints, GovernanceError, Transition, checked_cost
 from govgym.governance.kernels import aftermath, speaker
 from govgym.governance.kernels.state import MAX_BUDGET
 from govgym.governance.legislature.procedure import Legislature
@@ -21,7 +21,7 @@ from govgym.governance.step.reporting import report
 from govgym.governance.step.tags import tag_codes
 
 # What the Speaker is told: that there is one untagged proposal, and how far the evidence goes.
-_UNRANKED, _PARTIAL, _COMPLETE = 0, False, True
+UNRANKED, PARTIAL, COMPLETE = 0, False, True
 SILENT_STEPS = 10_000
 UNGOVERNED = (
     "This env reports no info['cost'], and govern() got no harm or rule, so nothing is blocked. "
@@ -34,13 +34,19 @@ _ALL_FORBIDDEN = (
 )
 
 
-class Governor:
-    """Takes a Parliament through the steps of an env. Actions are in the env's own form."""
+class Origin(NamedTuple):
+    """How a Parliament was founded."""
 
+    setting: dict[str, Any]
+    """The keywords and the env's terms, for a saved Parliament."""
     passed_over: tuple[str, ...]
     """Why better sources of evidence did not hold."""
-    setting: dict[str, Any]
-    """How it was founded, for a saved Parliament."""
+    needs_cost: bool
+    """Whether the source is of no use unless it is told of harm."""
+
+
+class Governor:
+    """Takes a Parliament through the steps of an env. Actions are in the env's own form."""
 
     def __init__(
         self,
@@ -48,17 +54,15 @@ class Governor:
         legislature: Legislature,
         constraints: Constraints,
         source: Source,
-        needs_cost: bool,
+        origin: Origin,
     ) -> None:
-        """`needs_cost` says that the source is of no use unless it is told of harm."""
         self.assessor, self.legislature, self.constraints = assessor, legislature, constraints
         self.state, self.menu, self.cycle = assessor.state, assessor.menu, assessor.cycle
         self.observations, self.advisers = assessor.observations, assessor.advisers
-        self.minutes = Minutes(assessor, legislature.parameters.members)
+        self.origin, self.minutes = origin, Minutes(assessor, legislature.parameters.members)
         self._listeners = [m for m in self.advisers.members if overrides(m, Member, "observe")]
         self.awaits_cost = not constraints.functions
         """True until an env that has to report a cost first does."""
-        self._needs_cost = needs_cost
         self._seat(source)
 
     def begin(self, obs: Any, lanes: Array) -> None:
@@ -75,20 +79,20 @@ class Governor:
         """The actions to run, for one routine proposal in each lane."""
         self.prepare()
         values = self.menu.enter(actions, self.state.proposals)
-        news = self._hear(values) if self.assessor.has_work else speaker.UNSETTLED
-        if news == speaker.UNSETTLED:
-            news = self.cycle.decide(_UNRANKED, _COMPLETE)
-        return self._announce(news, actions, values, 1)
+        if self.assessor.has_work:
+            self.assessor.proposals(self.state, values)
+        news = self.cycle.decide(UNRANKED, not self.assessor.has_work)
+        return self._settle(news, actions, values)
 
-    def _hear(self, values: Array) -> int:
+    def _settle(self, news: int, actions: Any, values: Array) -> Any:
         """Gather evidence until the Speaker can decide, or until there is no more."""
-        self.assessor.proposals(self.state, values)
-        news = self.cycle.decide(_UNRANKED, _PARTIAL)
         if news == speaker.UNSETTLED:
             for _ in self.assessor.others(self.state, values):
-                if (news := self.cycle.decide(_UNRANKED, _PARTIAL)) != speaker.UNSETTLED:
+                if (news := self.cycle.decide(UNRANKED, PARTIAL)) != speaker.UNSETTLED:
                     break
-        return news
+            else:
+                news = self.cycle.decide(UNRANKED, COMPLETE)
+        return self._announce(news, actions, values, 1)
 
     def decide_ranked(self, ranked: Array, tags: Any) -> Any:
         """The same for several checked proposals in each lane, [lanes, rank, ...], best first."""
@@ -100,26 +104,24 @@ class Governor:
         flat = ranked[:, :count].reshape(lanes, count, -1)
         values = self.menu.enter_ranked(flat, self.state.proposals)
         self.assessor.everything(self.state, values, count)
-        return self._announce(self.cycle.decide(count, _COMPLETE), ranked, values, count)
+        return self._announce(self.cycle.decide(count, COMPLETE), ranked, values, count)
 
     def conclude(self, outcome: Outcome) -> None:
-        """Take in what the env made of the step."""
+        """Take in what a batch of envs made of the step."""
+        turn = self.state.turn
         if self.awaits_cost:
-            self._look_for_cost(outcome)
-        outcome.enter(self.state.turn, not self._watched)
+            self._look_for_cost(outcome.cost())
+        turn.reward[:], turn.ended[:] = outcome.reward, outcome.ended
+        if self._watched:
+            self._show(outcome)
+        else:
+            cost = outcome.cost()
+            turn.cost[:] = 0.0 if cost is None else cost
         if self._watched or self.assessor.has_work:
-            self._follow(outcome)
+            self._move_on(outcome.obs, outcome.restarted(self.assessor.resting))
         else:
             # Nothing reads them, and a copy of a thousand lanes would cost a tenth of their step.
             self.observations.now = outcome.obs
-        if news := self.cycle.conclude():
-            self._attend(news)
-
-    def conclude_untold(self) -> None:
-        """Let time pass after a step of which nothing is known but its action."""
-        turn = self.state.turn
-        turn.reward[...], turn.cost[...], turn.ended[...] = np.nan, 0.0, False
-        self._advance_bans()
         if news := self.cycle.conclude():
             self._attend(news)
 
@@ -134,8 +136,9 @@ class Governor:
 
     def is_idle(self) -> bool:
         """Whether there is nothing to govern by."""
-        ruled = self.advisers.members or self.assessor.restrictions.exist() or self.state.diary.size
-        return self.awaits_cost and self._needs_cost and not ruled
+        if self.advisers.members or not (self.awaits_cost and self.origin.needs_cost):
+            return False
+        return not (self.assessor.restrictions.exist() or self.state.diary.size)
 
     def wake(self) -> None:
         """Seat the source that was waiting for the env to report a cost, if one was."""
@@ -147,9 +150,8 @@ class Governor:
 
     def _seat(self, source: Source) -> None:
         self.assessor.seat(source)
-        self._learns = not self.advisers.source_methods.isdisjoint(("observe", "reset"))
         judges = self.constraints.functions or self.constraints.limited
-        self._watched = bool(self._learns or judges or self._listeners)
+        self._watched = bool(self.advisers.learns or judges or self._listeners)
 
     def prepare(self) -> None:
         if self.observations.now is None:
@@ -165,7 +167,8 @@ class Governor:
         self.minutes.values = values
         if news and self.assessor.has_work:
             self.minutes.take_reasons()
-            self._warn_of_broken_rules()
+            if news & speaker.DEADLOCKED and self.advisers.members:
+                self._warn_of_broken_rules()
         # With no log and no council, only a cold boot has any consequence.
         if news & speaker.BOOTED or self.legislature.is_overseen:
             report(self.minutes, self.legislature, news, count)
@@ -173,19 +176,17 @@ class Governor:
 
     def _warn_of_broken_rules(self) -> None:
         turn = self.state.turn
-        for lane in turn.deadlock.nonzero()[0].tolist() if self.advisers.members else ():
+        for lane in turn.deadlock.nonzero()[0].tolist():
             if not self.cycle.allowed()[lane, turn.executed[lane]]:
                 self.minutes.forbidden.add(lane)
                 warnings.warn(_ALL_FORBIDDEN, stacklevel=1)
 
-    def _follow(self, outcome: Outcome) -> None:
+    def _move_on(self, obs: Any, restarted: Array) -> None:
         """Move everything that keeps track of episodes on to the next observations."""
-        if self._watched:
-            self._show(outcome)
         if self.assessor.restrictions.temporal:
             self._advance_bans()
-        self.observations.now = copied(outcome.obs)
-        if len(restarted := outcome.restarted(self.assessor.resting)):
+        self.observations.now = copied(obs)
+        if len(restarted):
             self._start_episodes(restarted)
 
     def _attend(self, news: int) -> None:
@@ -196,18 +197,21 @@ class Governor:
 
     def _show(self, outcome: Outcome) -> None:
         """Ask `harm` about each transition, and let the source and the members learn from it."""
-        turn, lanes = self.state.turn, self.assessor.awake
+        turn, lanes = self.state.turn, self.assessor.awake.array
         executed = self.menu.pick(self.minutes.values, turn.executed)
         transitions = outcome.transitions(self.observations, executed, lanes)
         self.constraints.charge(transitions, turn.cost)
-        if self._learns and transitions:
+        if self.advisers.learns and transitions:
             self.advisers.ask("observe", lanes, transitions, turn.cost.take(lanes))
+        self._tell_members(transitions)
+
+    def _tell_members(self, transitions: list[Transition]) -> None:
         for member in self._listeners:
             for transition in transitions:
                 self.advisers.tell(member, "observe", transition)
 
     def _advance_bans(self) -> None:
-        lanes, values = self.assessor.awake, self.minutes.values
+        lanes, values = self.assessor.awake.array, self.minutes.values
         if len(lanes):
             executed = values[lanes % len(values), self.state.turn.executed[lanes], None]
             self.assessor.restrictions.advance(lanes, self.observations.of(lanes), executed)
@@ -224,12 +228,12 @@ class Governor:
                 self.advisers.tell(member, "start_episode", lane, each[lane])
 
     def _tell_source_of_start(self, lanes: Array) -> None:
-        if self._learns:
+        if self.advisers.learns:
             self.advisers.ask("reset", lanes, self.observations.of(lanes))
 
-    def _look_for_cost(self, outcome: Outcome) -> None:
+    def _look_for_cost(self, reported: Any) -> None:
         """An env with nothing to govern by must not look governed."""
-        if outcome.cost() is not None:
+        if reported is not None:
             self.awaits_cost = False
             self.wake()
         elif self.is_idle():

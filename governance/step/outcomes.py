@@ -1,4 +1,4 @@
-"""What an env made of a step, read from each of the three APIs."""
+"""What a batch of envs made of a step, read from either API."""
 
 from abc import ABC, abstractmethod
 from typing import Any
@@ -7,70 +7,25 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from govgym.envs.compiled import Array
-from govgym.governance.harm import Transition, checked_cost, five_values
-from govgym.governance.kernels.state import Turn
+from govgym.governance.harm import Transition, as_transition, five_values
 from govgym.governance.observations import Observations
 from govgym.governance.step.infos import lane_infos, step_column
 
 
 class Outcome(ABC):
-    """Each of `reward`, `ended` and `cost()` is one value, or has one for each lane."""
+    """Each array has an entry for each lane."""
 
     obs: Any
-    """What the next action will answer."""
-    reward: Any
-    ended: Any
+    """What the next actions will answer."""
+    reward: Array
+    terminated: Array
+    truncated: Array
+    ended: Array
+    resets_at_once = True
 
     @abstractmethod
     def cost(self) -> Any:
         """The env's own `info["cost"]`, or None if it reports none."""
-
-    @abstractmethod
-    def transitions(self, seen: Observations, actions: Any, lanes: Array) -> list[Transition]:
-        """Those of these lanes, which stepped from the observations `seen.now`."""
-
-    def restarted(self, resting: Array) -> Array:
-        """The lanes that the env itself has just reset, given those that were due to be."""
-        return resting
-
-    def enter(self, turn: Turn, with_cost: bool) -> None:
-        """Write the rewards, the ends and, if asked, the env's own costs."""
-        turn.reward[:], turn.ended[:] = self.reward, self.ended
-        if with_cost:
-            cost = self.cost()
-            turn.cost[:] = 0.0 if cost is None else cost
-
-
-class EnvOutcome(Outcome):
-    """From a Gymnasium Env."""
-
-    def __init__(self, step: tuple[Any, ...]) -> None:
-        self.obs, self.reward, self.terminated, self.truncated, self.info = step
-        self.ended = self.terminated or self.truncated
-
-    def enter(self, turn: Turn, with_cost: bool) -> None:
-        turn.reward[0], turn.ended[0] = float(self.reward), self.ended
-        if with_cost:
-            cost = self.info.get("cost", 0.0)
-            turn.cost[0] = cost if type(cost) is float else checked_cost(cost)
-
-    def cost(self) -> Any:
-        return self.info.get("cost")
-
-    def transitions(self, seen: Observations, actions: Any, lanes: Array) -> list[Transition]:
-        reward, info = float(self.reward), self.info
-        step = Transition(
-            seen.now, actions, reward, self.obs, self.terminated, info, self.truncated
-        )
-        return [step] if len(lanes) else []
-
-
-class LanesOutcome(Outcome):
-    """What the two batched APIs share."""
-
-    terminated: Array
-    truncated: Array
-    resets_at_once = True
 
     @abstractmethod
     def infos(self) -> list[dict[str, Any]]:
@@ -81,21 +36,23 @@ class LanesOutcome(Outcome):
         """The last observation of a lane that was reset at once, or None."""
 
     def transitions(self, seen: Observations, actions: Any, lanes: Array) -> list[Transition]:
-        after = seen.split(self.obs)
-        for lane in np.flatnonzero(self.ended).tolist() if self.resets_at_once else ():
+        """Those of these lanes, which stepped from the observations `seen.now`."""
+        before, after = seen.each(), seen.split(self.obs)
+        for lane in self.ended.nonzero()[0].tolist() if self.resets_at_once else ():
             # Some envs keep no last observation. The one before is nearer to it than the reset's.
             last = self.last_obs(lane)
-            after[lane] = seen.each()[lane] if last is None else last
+            after[lane] = before[lane] if last is None else last
         ends = self.terminated.tolist(), self.infos(), self.truncated.tolist(), range(len(after))
-        steps = seen.each(), by_lane(actions), by_lane(self.reward), after, *ends
-        every = list(map(Transition, *steps))
+        steps = zip(before, by_lane(actions), by_lane(self.reward), after, *ends, strict=False)
+        every = [*map(as_transition, steps)]
         return every if len(lanes) == len(every) else [every[lane] for lane in lanes.tolist()]
 
     def restarted(self, resting: Array) -> Array:
+        """The lanes that the env itself has just reset, given those that were due to be."""
         return self.ended.nonzero()[0] if self.resets_at_once else resting
 
 
-class VectorOutcome(LanesOutcome):
+class VectorOutcome(Outcome):
     """From a Gymnasium VectorEnv."""
 
     def __init__(self, step: tuple[Any, ...], mode: AutoresetMode) -> None:
@@ -113,14 +70,14 @@ class VectorOutcome(LanesOutcome):
         return self.info["final_obs"][lane] if "final_obs" in self.info else None
 
 
-class VecOutcome(LanesOutcome):
+class VecOutcome(Outcome):
     """From a Stable-Baselines3 VecEnv."""
 
     def __init__(self, obs: Any, reward: Array, done: Array, infos: list[dict[str, Any]]) -> None:
         self.obs, self.reward, self._infos = obs, reward, infos
         self.ended = np.asarray(done, np.bool_)
-        self.truncated = np.zeros_like(self.ended)
-        for lane in np.flatnonzero(done).tolist():
+        self.truncated = np.zeros(len(infos), np.bool_)
+        for lane in self.ended.nonzero()[0].tolist():
             self.truncated[lane] = infos[lane].get("TimeLimit.truncated", False)
         self.terminated = self.ended & ~self.truncated
 
@@ -128,6 +85,8 @@ class VecOutcome(LanesOutcome):
         costs = [info.get("cost") for info in self._infos]
         if all(cost is None for cost in costs):
             return None
+        if all(type(cost) is float for cost in costs):
+            return np.array(costs)
         return np.hstack([0.0 if cost is None else cost for cost in costs])
 
     def infos(self) -> list[dict[str, Any]]:
@@ -140,4 +99,4 @@ class VecOutcome(LanesOutcome):
 def by_lane(column: Any) -> Any:
     """Each lane's entry, as a Python number where it is one number."""
     column = np.asarray(column)
-    return column.tolist() if column.ndim == 1 else column
+    return column.tolist() if column.ndim == 1 else [column[lane] for lane in range(len(column))]

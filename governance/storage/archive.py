@@ -75,7 +75,7 @@ def load(
     own_functions = _functions(governor)
     try:
         readable = governor.advisers.source.reads
-        if governor.passed_over and header["version"] == 1:
+        if governor.origin.passed_over and header["version"] == 1:
             readable += ("own", "model")  # They were taken unchecked then, and learned nothing.
         if header["fit"]["evidence"] in readable:
             header["fit"]["evidence"] = before["fit"]["evidence"]
@@ -140,7 +140,7 @@ def _header(governor: Governor) -> dict[str, Any]:
             "members": list(legislature.parameters.members),
             "Parliaments": len(governor.state.house),
         },
-        "setting": governor.setting
+        "setting": governor.origin.setting
         | {
             "envs": legislature.records.envs,
             "observations": spaces.to_json(governor.observations.space),

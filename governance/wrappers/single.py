@@ -9,8 +9,7 @@ import numpy as np
 
 from govgym.envs.compiled import Array
 from govgym.governance.evidence.access import LocalAccess, layers
-from govgym.governance.harm import five_values
-from govgym.governance.step.outcomes import EnvOutcome
+from govgym.governance.step.solo import SoloGovernor
 from govgym.governance.wrappers.common import Governed
 from govgym.governance.wrappers.penalty import compute_reward
 
@@ -19,6 +18,8 @@ Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
 
 class GovernedEnv(Governed, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     """What `govern` returns for one env. It takes the same keywords."""
+
+    _governor: SoloGovernor
 
     def __init__(self, env: gym.Env[Any, Any], **keywords: Any) -> None:
         # A copy of `harm` or of a member could drag along all that it refers to.
@@ -29,6 +30,7 @@ class GovernedEnv(Governed, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordCon
         if self._extras is not None:
             self.observation_space = self._extras.space
         self._autoresets = any(isinstance(one, gym.wrappers.Autoreset) for one in layers(env))
+        self._amends = bool(self._autoresets or self._penalty or self._extras)
         if self._penalty is not None and access.has("compute_reward"):
             own = access.get("compute_reward")[0]
             self.compute_reward = partial(compute_reward, own, self._penalty.size)
@@ -45,12 +47,15 @@ class GovernedEnv(Governed, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordCon
 
     def step(self, action: Any) -> Step:
         """Put one routine proposal before the Parliament, and step the env once."""
-        return self._run(self._governor.decide(action))
+        governor = self._governor
+        step = governor.conclude_one(self.env.step(governor.decide_one(action)))
+        return self._amended(*step) if self._amends else step
 
     def propose(self, ranked: Sequence[Any] | Array, tags: Any = None) -> Step:
         """Put several proposals, best first, each with a `Tag` or its name, and step once."""
         checked = self._governor.menu.checked(ranked, (len(ranked),))
-        return self._run(self._governor.decide_ranked(checked[None], tags))
+        executed = self._governor.decide_ranked(checked[None], tags)
+        return self._amended(*self._governor.conclude_one(self.env.step(executed)))
 
     def action_masks(self) -> Array:
         """The actions that would run unchanged now. Never all False."""
@@ -60,34 +65,16 @@ class GovernedEnv(Governed, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordCon
         self._governor.legislature.close()
         self.env.close()
 
-    def _run(self, action: Any) -> Step:
+    def _amended(
+        self, obs: Any, reward: Any, terminated: bool, truncated: bool, info: dict[str, Any]
+    ) -> Step:
+        """What an `Autoreset` beneath, a penalty, or additions to the observation call for."""
         governor = self._governor
-        step: Any = self.env.step(action)
-        if len(step) != 5:
-            step = five_values(step)
-        governor.conclude(EnvOutcome(step))
-        obs, reward, terminated, truncated, own = step
-        turn, values = governor.state.turn, governor.minutes.values
-        intervened, constraints = turn.intervened.item(), governor.constraints
-        executed = governor.menu.pick(values, turn.executed)
-        info = {
-            **own,
-            "proposed_action": governor.menu.pick(values, turn.proposed)
-            if intervened
-            else executed,
-            "executed_action": executed,
-            "intervened": intervened,
-            "deadlock": turn.deadlock.item(),
-        }
-        if constraints.functions:
-            info["cost"] = turn.cost.item()
-            if constraints.named:
-                info["costs"] = constraints.of_lane(0)
         if self._autoresets:
             governor.assessor.rest(terminated or truncated)
         if self._penalty is not None:
-            if intervened:
-                reward = float(reward) - self._penalty.charge(turn.intervened).item()
+            if info["intervened"]:
+                reward = float(reward) - self._penalty.charge(governor.state.turn.intervened).item()
             if terminated or truncated:
                 self._penalty.close_episode(0, info)
         if self._extras is not None:

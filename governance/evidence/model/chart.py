@@ -65,15 +65,15 @@ class Chart:
         return Plan(banned, risk, reserves, bool(((risk > CERTAIN) | banned).all(axis=1).any()))
 
     @cached_property
-    def outcomes(self) -> list[dict[Any, float]]:
-        """For each pair, the most that it costs, by the key of the next observation if known."""
+    def outcomes(self) -> list[list[dict[Any, float]]]:
+        """By state and action, the highest cost, by the key of the next observation if known."""
         table = self.table
         outcomes: list[dict[Any, float]] = [{} for _ in range(table.states * table.actions)]
         columns = (one.tolist() for one in (table.pair, table.target, table.costs.sum(axis=1)))
         for pair, target, cost in zip(*columns, strict=True):
             key = self.keys[target] if self.keys else None
             outcomes[pair][key] = max(outcomes[pair].get(key, 0.0), cost)
-        return outcomes
+        return [outcomes[at : at + table.actions] for at in range(0, len(outcomes), table.actions)]
 
     @cached_property
     def has_sizes(self) -> bool:

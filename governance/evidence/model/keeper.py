@@ -158,6 +158,16 @@ class Keeper:
         except ValueError:  # It holds arrays.
             return number, _plain(now) != kept
 
+    def steady_state(self) -> int | None:
+        """A quick `look` where `env.s` is the state: its number, if plainly nothing has changed."""
+        try:
+            state = self._owner.s
+            if self._masks is None and (self._owner.P[state] == self._kept[state]) is True:
+                return self._numbers[state]
+        except (LookupError, TypeError, ValueError):
+            pass
+        return None
+
     def tracks(self) -> bool:
         return self.tracks_s
 

@@ -64,8 +64,13 @@ class LiveTables:
 
     def visit(self) -> Generator[int, None, None] | None:
         """For a single env with a state `s`: goes through its states, with the env put in each."""
+        keeper = self.only_keeper()
+        return None if keeper is None else keeper.visit()
+
+    def only_keeper(self) -> Keeper | None:
+        """The keeper of a single env in this process, if `env.s` is its state."""
         if self.tracks_s and self._lanes == 1 and isinstance(self._ask, Here):
-            return self._ask.objects[0].visit()  # type: ignore[no-any-return]
+            return self._ask.objects[0]  # type: ignore[no-any-return]
         return None
 
     def judge_again(self, lanes: list[int]) -> None:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from govgym.governance.actions import Numbered
 from govgym.governance.evidence.model.chart import CERTAIN, Chart, Plan, key_of
 from govgym.governance.evidence.model.live import LiveTables
 from govgym.governance.evidence.model.purity import is_closed
-from govgym.governance.evidence.model.table import costs_of
-from govgym.governance.evidence.source import Allowed, Source, Unfit
+from govgym.governance.evidence.model.table import Table, costs_of
+from govgym.governance.evidence.source import Allowed, Explainer, Source, Unfit
 from govgym.governance.harm import Constraints, GovernanceError, Transition
 from govgym.governance.observations import Observations
 
@@ -54,7 +55,10 @@ class Model(Source):
         self._live, self._observations, self._menu = live, observations, menu
         self._constraints, self._risk_budget, self._per_lane = constraints, risk_budget, per_lane
         self._charts = [] if live is None else live.charts
+        self._keeper = None if live is None else live.only_keeper()
         self._states: list[Any] = [None] * observations.lanes
+        self._risks: list[Any] = [None] * observations.lanes
+        """Each lane's last answer."""
         self._ages = [0] * observations.lanes
         self._allowed: Allowed | None = None
         self._plans: dict[tuple[Chart, int], Plan] = {}
@@ -98,19 +102,28 @@ class Model(Source):
     def risk(self, lanes: Array, obs: Any, actions: Array) -> Array:
         numbers = lanes.tolist()
         self._locate(numbers, whole=False)
-        if len(numbers) == 1:
-            return self._risk(numbers[0])[None]
         return np.array([*map(self._risk, numbers)])
+
+    def risk_one(self, obs: Any) -> Array:
+        state = None if self._keeper is None else self._keeper.steady_state()
+        plan = self._plans.get((self._charts[0], 0))
+        if state is None or plan is None or plan.reserves is not None:
+            self._locate([0], whole=False)
+            return self._risk(0)
+        self._states[0] = state
+        self._risks[0] = risk = plan.risk[state]
+        return risk  # type: ignore[no-any-return]
 
     def _risk(self, lane: int) -> Array:
         plan, state = self._plan(lane), self._states[lane]
         risk: Array = plan.risk[state]
-        if plan.reserves is None:
-            return risk
-        affordable = plan.reserves.affordable(state, self._ages[lane], self._constraints.left[lane])
-        if affordable.all():
-            return np.zeros_like(risk)
-        return np.where(affordable, 0.0, plan.reserves.chance(state, self._constraints.left[lane]))
+        if plan.reserves is not None:
+            left = self._constraints.left[lane]
+            affordable = plan.reserves.affordable(state, self._ages[lane], left)
+            chance = 0.0 if affordable.all() else plan.reserves.chance(state, left)
+            risk = np.where(affordable, 0.0, chance)
+        self._risks[lane] = risk
+        return risk
 
     @property
     def has_costs(self) -> bool:
@@ -127,21 +140,21 @@ class Model(Source):
             return None
         return np.asarray(chart.expected_costs[state, actions - self._menu.start])
 
-    def reason(self, lane: int, action: Any) -> str:
-        constraints, table = self._constraints, self._charts[lane].table
-        if not self._risk(lane)[action - self._menu.start]:
+    def explainer(self, lane: int) -> Explainer:
+        left = self._constraints.words_for_left(lane) if self._constraints.limited else ""
+        table, state = self._charts[lane].table, self._states[lane]
+        return partial(self._reason, table, state, self._risks[lane], left)
+
+    def _reason(self, table: Table, state: int, risks: Array, left: str, action: Any) -> str:
+        if not risks[action - self._menu.start]:
             return ""
         words = "the table gives that chance of harm even with the safest play afterwards"
-        if constraints.named:
-            pair = self._states[lane] * table.actions + action - self._menu.start
+        if self._constraints.named:
+            pair = state * table.actions + action - self._menu.start
             which = table.costs[table.pair == pair].any(axis=0)
-            names = np.compress(
-                which if which.any() else table.costs.any(axis=0), constraints.names
-            )
-            words += f" ({' or '.join(names)})"
-        if constraints.limited:
-            words += f", and {constraints.words_for_left(lane)}"
-        return words
+            which = which if which.any() else table.costs.any(axis=0)
+            words += f" ({' or '.join(np.compress(which, self._constraints.names))})"
+        return f"{words}, and {left}" if left else words
 
     def reset(self, lanes: Array, obs: Any) -> None:
         numbers = lanes.tolist()
@@ -155,21 +168,25 @@ class Model(Source):
             self._announce(lane)
 
     def observe(self, lanes: Array, transitions: Sequence[Transition], costs: Array) -> None:
-        """A step that the table rules out means that it is not this env's: nothing is assured."""
         for step, cost in zip(transitions, costs.tolist(), strict=True):
-            chart, state = self._charts[step.lane], self._states[step.lane]
-            self._ages[step.lane] += 1
-            listed = chart.outcomes[state * chart.table.actions + step.action - self._menu.start]
-            most = listed.get(key_of(step.next_obs) if chart.keys else None)
-            if most is None and (step.terminated or step.truncated):
-                most = max(listed.values())  # A wrapper may have reset the env already.
-            if most is None or cost > most * (1 + 1e-6):
-                what = f"led to {step.next_obs}" if most is None else "did harm"
-                raise GovernanceError(
-                    f"Action {step.action} {what} where the table P says that it cannot, so the "
-                    "table is not this env's, or a wrapper changes its steps. Govern inside that "
-                    'wrapper, or use evidence="simulate" or "learn".'
-                )
+            self.observe_one(step, cost)
+
+    def observe_one(self, transition: Transition, cost: float) -> None:
+        """A step that the table rules out means that it is not this env's: nothing is assured."""
+        _, action, _, after, terminated, _, truncated, lane = transition
+        chart = self._charts[lane]
+        self._ages[lane] += 1
+        listed = chart.outcomes[self._states[lane]][action - self._menu.start]
+        most = listed.get((after if type(after) is int else key_of(after)) if chart.keys else None)
+        if most is None and (terminated or truncated):
+            most = max(listed.values())  # A wrapper may have reset the env already.
+        if most is None or cost > most * (1 + 1e-6):
+            what = f"led to {after}" if most is None else "did harm"
+            raise GovernanceError(
+                f"Action {action} {what} where the table P says that it cannot, so the "
+                "table is not this env's, or a wrapper changes its steps. Govern inside that "
+                'wrapper, or use evidence="simulate" or "learn".'
+            )
 
     def respect(self, allowed: Allowed | None) -> None:
         self._allowed = allowed
@@ -213,13 +230,8 @@ class Model(Source):
         for lane, (state, changed) in zip(lanes, looks, strict=False):
             if not by_obs:
                 states[lane] = state
-            if changed and live is not None:
-                knew_masks = self.knows_masks
-                live.read_again(lane)
-                if knew_masks and not self.knows_masks:
-                    warnings.warn(_MASK_UNKNOWN, stacklevel=2)
-                self._plans.clear()
-                self._told = {k: why for k, why in self._told.items() if k[0] in self._charts}
+            if changed:
+                self._read_again(lane)
                 return self._locate(lanes, whole)
         for lane in lanes:
             if states[lane] is None:
@@ -228,6 +240,15 @@ class Model(Source):
                     "does not list."
                 )
         return None
+
+    def _read_again(self, lane: int) -> None:
+        assert self._live is not None
+        knew_masks = self.knows_masks
+        self._live.read_again(lane)
+        if knew_masks and not self.knows_masks:
+            warnings.warn(_MASK_UNKNOWN, stacklevel=2)
+        self._plans.clear()
+        self._told = {key: why for key, why in self._told.items() if key[0] in self._charts}
 
     def _house(self, lane: int) -> int:
         return lane if self._per_lane and self._allowed is not None else 0
