@@ -248,21 +248,20 @@ class Candidates(Menu):
         return columns[: points.shape[1]]
 
     def fitted(self, points: Array) -> Array:
-        """The nearest actions to flat points, [k, numbers]."""
-        fitted = np.zeros((1, *points.shape), self.values.dtype)
-        self._place(fitted, self._lanes, 0, points[None])
-        return np.asarray(fitted[0])
+        """The nearest actions to flat points."""
+        points = np.minimum(np.maximum(points, self.low), self.high)
+        return np.asarray(np.round(points) if self._is_whole else points, self.values.dtype)
 
     def fallback(self, obs: Any) -> Array:
         """The user's fallback in this state, flattened and brought within the space."""
         if not callable(self._fallback):
             return np.asarray(self._fallback)
         try:
-            action = self.checked(self._fallback(obs), None).reshape(1, self.values.shape[2])
+            action = self.checked(self._fallback(obs), None).reshape(self.values.shape[2])
         except Exception as error:
             message = f"fallback must give an action of shape {self.shape}: {error!r}"
             raise ValueError(message) from error
-        return np.asarray(self.fitted(action)[0])
+        return self.fitted(action)
 
     def lay_path(self, values: Array, lanes: Array, each_of: Callable[[Array], list[Any]]) -> None:
         """Fill the columns of `PATH`, given a way to get the lanes' observations."""
