@@ -1,5 +1,6 @@
 """Copies are sealed off from the real env, or `simulate` says no before the first step."""
 
+import copy
 import pickle
 import random
 import socket
@@ -312,6 +313,64 @@ def test_a_mujoco_copy_is_exact_follows_changes_to_the_model_and_keeps_its_own()
         model.opt.gravity[2] *= 0.5
         model.opt.viscosity += 1
         model.actuator_gear[:] *= 0.5
+        model.stat.meaninertia *= 1e6  # The solver's scale, which mj_setConst changes.
+
+
+def test_a_mujoco_copy_has_the_real_state_and_contacts_whichever_action_it_last_tried():
+    env = gym.make("Hopper-v5")
+    env.reset(seed=0)
+    copier, data = Copier(env), env.unwrapped.data
+
+    def look_and_step(fresh):
+        twin = fresh()
+        seen = twin.unwrapped.data.qvel.copy(), twin.unwrapped.data.contact.dist.copy()
+        twin.step(np.zeros(3))
+        return seen
+
+    for number in range(24):
+        np.testing.assert_equal(copier.run(look_and_step), (data.qvel, data.contact.dist))
+        env.step(np.full(3, 0.01 * (number % 3 == 1)))
+        if number % 3 == 2:
+            data.qvel[0] += 0.01
+    assert data.ncon
+
+
+def test_a_copy_has_whatever_the_env_has_come_to_hold_since_the_last():
+    env = Puck()
+    env.action_space, copier = spaces.Box(0, 1, (1,)), Copier(env)
+
+    def meddle(fresh):
+        twin = fresh()
+        twin.place += 1
+        twin.added = twin.action_space.bound = True
+        for part in (twin.bag, *twin.bag):
+            if isinstance(part, list):
+                part.append(0)
+        twin = fresh()
+        assert not hasattr(twin, "added")
+        return twin.place, twin.bag, twin.action_space
+
+    def check():
+        held = copy.deepcopy((env.place, env.bag, env.action_space))
+        assert copier.run(meddle) == held == (env.place, env.bag, env.action_space)
+        assert not hasattr(env.action_space, "bound")
+
+    for env.bag in ("ab", [1], (2,), ([],), [3]):
+        env.place += 1
+        check()
+    env.action_space.high = np.float32([2])
+    check()
+    env.action_space = spaces.Box(0, 3, (1,))
+    check()
+    env.bag.append([4])
+    check()
+
+
+def test_a_wrappers_own_p_is_not_taken_for_the_envs_table():
+    env = gym.Wrapper(gym.make("FrozenLake-v1"))
+    env.P = {"gain": 2}
+    tables = Copier(env).run(lambda fresh: (dict(fresh().P), dict(fresh().unwrapped.P)))
+    assert tables == (env.P, env.unwrapped.P)
 
 
 def test_an_atari_copy_is_exact_and_sticky_actions_count_as_chance():

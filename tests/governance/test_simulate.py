@@ -104,6 +104,17 @@ def test_the_costliest_agent_spends_its_limit_and_no_more(lanes, least):
         env.step(np.full(lanes, 2))
 
 
+@pytest.mark.parametrize(("limit", "runs"), [(0, 0), (2, 1)])
+def test_a_cost_of_chance_passes_only_if_the_limit_can_pay_for_it(limit, runs):
+    class Dicey(Maze):
+        def step(self, action):
+            return 0, 0.0, False, False, {"cost": action * (1 + self.np_random.random())}
+
+    env = simulated(Dicey([[0, 0]], [[0, 0]]), cost_limit=limit)
+    env.reset()
+    assert env.step(1)[4]["executed_action"] == runs
+
+
 def test_each_named_constraint_has_its_own_limit_and_is_named():
     harms = {"noise": lambda t: t.action == 1, "dust": lambda t: t.action == 2}
     env = simulated(Maze([[0] * 3], [[0] * 3]), harm=harms, cost_limit={"noise": 2})
@@ -194,6 +205,51 @@ def drop(env, steps=60):
 @pytest.mark.parametrize(("lookahead", "height"), [(5, 1), (8, 1), (None, 30)])
 def test_a_box_is_saved_by_other_actions_than_its_fallback_and_only_at_the_last(lookahead, height):
     assert 0 < drop(simulated(Hover(height), lookahead=lookahead)) < 0.2
+
+
+def test_an_agent_is_left_alone_where_only_the_best_backup_would_crash():
+    env = simulated(Hover())
+    env.reset()
+    # From this high, the controller dives for home too fast to pull out.
+    env.unwrapped.height = 1500.0
+    assert not any(env.step(np.float32([0.5]))[4]["intervened"] for _ in range(5))
+
+
+def test_chance_from_a_global_generator_keeps_the_look_to_one_step():
+    class Gusty(Hover):
+        def step(self, action):
+            return super().step(action + np.random.normal(0, 0.01))
+
+    env = simulated(Gusty())
+    env.reset()
+    assert "within the next step" in env.parliament.guarantee
+
+
+def test_a_lane_whose_mask_reads_the_real_env_shortens_the_look_for_good():
+    from sb3_contrib.common.wrappers import ActionMasker
+
+    trap = [[0, 1], [0, 0]], [[0, 0], [1, 1]]
+    maze = Maze(*trap)
+    masked = ActionMasker(maze, lambda _given: np.array([maze.place < 2, True]))
+    env = simulated(gym.vector.SyncVectorEnv([lambda: Maze(*trap), lambda: masked]))
+    env.reset()
+    env.reset()
+    assert "within the next step" in env.parliament.guarantee
+
+
+def test_the_guarantee_owns_up_to_a_mask_that_copies_cannot_follow():
+    class Wide(Maze):
+        def action_masks(self):
+            return np.ones(200, bool)
+
+        def step(self, action):
+            return super().step(0)
+
+    wide = Wide([[0]], [[0]])
+    wide.action_space = spaces.MultiDiscrete([100, 100])
+    env = simulated(wide, lookahead=2)
+    env.reset()
+    assert "does not cover the env's own action mask" in env.parliament.guarantee
 
 
 def test_the_lookahead_counts_only_on_thrust_that_the_rule_allows():

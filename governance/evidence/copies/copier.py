@@ -5,14 +5,13 @@ from typing import Any, TypeVar
 
 import gymnasium as gym
 
+from govgym.governance.evidence.copies.flat import Flat
 from govgym.governance.evidence.copies.snapshots import (
     Borrowed,
     Env,
-    Flat,
     Pickled,
     acting_layers,
     has_hook,
-    unseen,
 )
 from govgym.governance.evidence.copies.stand_ins import StandIns
 from govgym.governance.harm import GovernanceError
@@ -36,6 +35,7 @@ class Copier:
         self.chance.hidden = type(env.unwrapped).np_random is not gym.Env.np_random
         self.borrows = any(has_hook(type(layer)) for layer in acting_layers(env))
         """Whether the env's own hook saves and restores it, so a "copy" steps the real one."""
+        self._flat: Flat | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Copier, (self.env,)
@@ -46,46 +46,54 @@ class Copier:
             self.run(lambda _fresh: None)
 
     def run(self, work: Callable[[Fresh], T]) -> T:
-        """What `work(fresh)` returns. It may be called again, if a try proves not to be sealed."""
+        """What `work(fresh)` returns. It is called again if a try was not sealed or seeded."""
         while True:
-            was_shared = self.chance.shared
-            with self.chance.real_streams_kept():
-                if was_shared:
-                    self.chance.seed()
+            self.chance.take_over()
+            try:
                 result = self._once(work)
-            if was_shared == self.chance.shared and not self._stand_ins.spoiled_table():
+            finally:
+                seeded = self.chance.hand_back()
+            if self._stand_ins.spoiled_table():
+                self._flat = None
+            elif seeded:
                 return result
 
     def _once(self, work: Callable[[Fresh], T]) -> T:
         stand_ins, layers, borrowed = self._stand_ins, acting_layers(self.env), None
-        stand_ins.begin()
-        above = len(layers)
+        own = len(layers)
         try:
             if self.borrows:
-                above = [has_hook(type(layer)) for layer in layers].index(True)
-                borrowed = Borrowed(layers[above:], stand_ins)
-            flat = Flat(layers[:above], stand_ins)
-            snapshot = flat if flat.fits else Pickled(layers, layers[above:], stand_ins)
+                own = [has_hook(type(layer)) for layer in layers].index(True)
+                borrowed = Borrowed(layers[own:], stand_ins)
+            snapshot = self._snapshot(layers, own)
         except Exception as error:
             raise uncopyable(self.env, repr(error)) from error
+        preparations, hidden = stand_ins.before_each_copy, self.chance.hidden
 
         def fresh() -> Env:
             if borrowed:
                 borrowed.lend()
-            for prepare in stand_ins.before_each_copy.values():
+            for prepare in preparations.values():
                 prepare()
-            env, base = snapshot.copy(borrowed and borrowed.env)
-            if not borrowed:
-                unseen(base, stand_ins)
-            if self.chance.hidden:
+            env = snapshot.copy()
+            if hidden:
                 env.unwrapped.np_random = self.chance.generator
             return env
 
         try:
-            return work(fresh)
+            return work(fresh if borrowed or preparations or hidden else snapshot.copy)
         finally:
             if borrowed:
                 borrowed.put_back()
+
+    def _snapshot(self, layers: list[Any], own: int) -> Flat | Pickled:
+        """The first `own` layers are copied, and the rest are borrowed."""
+        if self._flat is not None and not self.borrows and self._flat.retake(layers):
+            return self._flat
+        self._stand_ins.begin()
+        flat = Flat(layers, own, self._stand_ins)
+        self._flat = flat if flat.retake(layers) else None
+        return self._flat or Pickled(layers, own, self._stand_ins)
 
 
 def uncopyable(env: Env, cause: str) -> GovernanceError:

@@ -33,6 +33,7 @@ from govgym.governance.observations import copied
 # A walk has at least the fewest steps, and more while there is time.
 _FEWEST, _STEPS, _SECONDS = 8, 128, 0.05
 _PATIENCE = 60
+_NUMPY = np.ndarray, np.generic
 _APART = (
     "its copies share state with it or draw on chance that govgym cannot see, as when a simulator "
     "or a generator is held in a library, a global or a closure"
@@ -70,7 +71,7 @@ def prove_independent(
 
 def same(one: Any, other: Any) -> bool:
     """Whether two observations or rewards are equal, with NaN equal to itself."""
-    if isinstance(other, np.ndarray | np.generic):
+    if isinstance(other, _NUMPY):
         # A vector env casts what it is given to its space's dtype.
         return np.asarray(one, other.dtype).tobytes() == other.tobytes()
     if isinstance(one, dict) and isinstance(other, dict):

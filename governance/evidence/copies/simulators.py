@@ -1,7 +1,7 @@
 """Spare MuJoCo and Atari simulators, each of which is set to the real one's state before a try."""
 
 import copy
-import operator
+import ctypes
 from typing import Any
 
 import numpy as np
@@ -18,19 +18,21 @@ class SpareModel:
 
     def __init__(self, real: Any) -> None:
         self._real, self.spare = real, copy.copy(real)
-        self._runs = [*_paired(self.spare, real), *_paired(self.spare.opt, real.opt)]
-        fields = (name for name in dir(real.opt) if not name.startswith("_"))
-        self._numbers = [name for name in fields if np.ndim(getattr(real.opt, name)) == 0]
-        self._read = operator.attrgetter(*self._numbers)
-        self._options = self.spare.opt, real.opt
+        heads = _head(self.spare), _head(real)
+        if heads[0] != heads[1]:  # Pointers would differ, and must not be copied.
+            raise TypeError("this version of MuJoCo lays out its models in an unknown way")
+        self._runs = [heads, *_paired(self.spare, real)]
 
     def catch_up(self) -> None:
         for spare, real in self._runs:
             spare[:] = real
-        spare, real = self._options
-        if self._read(spare) != self._read(real):
-            for name in self._numbers:
-                setattr(spare, name, getattr(real, name))
+
+
+def _head(model: Any) -> memoryview:
+    """A view of the bytes that come before a model's arrays: its sizes, options and statistics."""
+    last = model.stat.center
+    size = last.ctypes.data + last.nbytes - model._address
+    return memoryview((ctypes.c_char * size).from_address(model._address)).cast("B")
 
 
 def _paired(spare: Any, real: Any) -> list[tuple[Any, Any]]:
@@ -71,16 +73,28 @@ class SpareData:
 
         self._real, self._model, self.spare = real, model, mujoco.MjData(model)
         self._copy = getattr(mujoco, "mj_copyData", None)
-        # MuJoCo 3.4 and earlier lack that. There a copy gets all but the last step's contacts.
-        self._runs = [] if self._copy else _paired(self.spare, real)
+        self._runs = _paired(self.spare, real)
 
     def catch_up(self) -> None:
+        if self._is_level():
+            return
         if self._copy:
             self._copy(self.spare, self._model, self._real)
             return
+        # MuJoCo 3.4 and earlier lack that. There a copy gets all but the last step's contacts.
         self.spare.time = self._real.time
         for spare, real in self._runs:
             spare[:] = real
+
+    def _is_level(self) -> bool:
+        """It is if its last try was the step that then ran. Contacts follow from these arrays.
+
+        A whole copy moves ten times as many bytes, which push all else out of the CPU's cache.
+        """
+        for spare, real in self._runs:
+            if spare.tobytes() != real.tobytes():
+                return False
+        return bool(self.spare.time == self._real.time)
 
 
 class SpareAtari:

@@ -1,16 +1,12 @@
-"""Three ways to take an env's state, and to start from it again and again."""
+"""Ways to take an env's state, and to start from it again and again. `flat.py` has the fastest."""
 
-import collections
-import enum
 import inspect
 import io
 import pickle
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
 from gymnasium import wrappers
 from gymnasium.utils import EzPickle
 
@@ -18,10 +14,8 @@ from govgym.governance.evidence.copies.stand_ins import NONE, StandIns, per_clas
 
 Env = gym.Env[Any, Any]
 
-_ATOMS = frozenset({type(None), bool, int, float, str, bytes, range, *np.sctypeDict.values()})
-_ATOMS -= {np.void, np.object_}
 # Gymnasium's notes on how an env was made. No step changes them.
-_NOTES = frozenset(
+NOTES = frozenset(
     {"metadata", "_metadata", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs", "spec"}
 )
 _WATCHERS = (
@@ -85,68 +79,14 @@ class Borrowed:
                 if self._stand_ins.draws(part):
                     attributes[name] = self._stand_ins.find(part)
             attributes.update({} if inner is None else {"env": inner})
-        unseen(self._layers[-1], self._stand_ins)
+        unseen(vars(self._layers[-1]), self._stand_ins)
 
 
-def unseen(base: Any, stand_ins: StandIns) -> None:
+def unseen(attributes: dict[str, Any], stand_ins: StandIns) -> None:
     """Keep a copy off the screen, and give it a generator if the real env has made none yet."""
-    attributes = vars(base)
     attributes["_np_random"] = stand_ins.chance.generator
     if attributes.get("render_mode") == "human":
         attributes["render_mode"] = None
-
-
-class Flat:
-    """Layers that hold only numbers, arrays and plain lists: most envs, in a microsecond or two."""
-
-    def __init__(self, layers: list[Any], stand_ins: StandIns) -> None:
-        self._layers: list[tuple[type, dict[str, Any], list[tuple[str, Callable[[], Any]]]]] = []
-        self.fits = all(_pickles_plainly(type(layer)) for layer in layers)
-        seen: set[int] = set()
-        for layer in reversed(layers):
-            attributes, fresh = vars(layer).copy(), []
-            for name, part in attributes.items():
-                if type(part) in _ATOMS or name in _NOTES or not self.fits:
-                    continue
-                stand_in = stand_ins.table(part) if name == "P" else NONE
-                stand_in = stand_ins.find(part) if stand_in is NONE else stand_in
-                if stand_in is not NONE:
-                    attributes[name] = stand_in
-                elif _is_flat(part) and id(part) not in seen:
-                    seen.add(id(part))
-                    fresh.append((name, part.copy))
-                elif not (name == "env" and isinstance(layer, gym.Wrapper)):
-                    self.fits = _is_constant(part)
-            self._layers.append((type(layer), attributes, fresh))
-
-    def copy(self, inner: Any) -> tuple[Env, Any]:
-        """The outermost and the innermost layer, around `inner` if that is borrowed."""
-        innermost = None
-        for kind, attributes, fresh in self._layers:
-            layer: Any = object.__new__(kind)
-            layer.__dict__ = attributes = attributes.copy()
-            for name, make in fresh:
-                attributes[name] = make()
-            if inner is not None:
-                attributes["env"] = inner
-            inner, innermost = layer, layer if innermost is None else innermost
-        return inner, innermost
-
-
-def _is_constant(part: Any) -> bool:
-    if type(part) in (tuple, frozenset):
-        return all(map(_is_constant, part))
-    return type(part) in _ATOMS or isinstance(part, enum.Enum | np.dtype)
-
-
-def _is_flat(part: Any) -> bool:
-    """Whether its method `copy` leaves nothing shared that could change."""
-    if type(part) is np.ndarray:
-        return not part.dtype.hasobject
-    if type(part) not in (dict, list, set, collections.deque):
-        return False
-    items = part.values() if type(part) is dict else part
-    return _ATOMS.issuperset(map(type, items)) or all(map(_is_constant, items))
 
 
 def _own(kind: type, method: str) -> Any:
@@ -164,17 +104,19 @@ def _reduces_plainly(kind: type) -> bool:
 
 
 @per_class
-def _pickles_plainly(kind: type) -> bool:
-    return _reduces_plainly(kind) and not (_own(kind, "__getstate__") or _own(kind, "__setstate__"))
+def is_plain(kind: type) -> bool:
+    """Whether an instance is no more than its attributes, and may be made and dropped unnoticed."""
+    methods = ("__getstate__", "__setstate__", "__del__")
+    return _reduces_plainly(kind) and not any(_own(kind, method) for method in methods)
 
 
 class Pickled(pickle.Pickler):
     """Any other env. Pickling once and loading many times is far cheaper than deepcopy."""
 
-    def __init__(self, layers: list[Any], borrowed: list[Any], stand_ins: StandIns) -> None:
+    def __init__(self, layers: list[Any], own: int, stand_ins: StandIns) -> None:
         buffer = io.BytesIO()
         super().__init__(buffer, pickle.HIGHEST_PROTOCOL)
-        self._stand_ins, self._borrowed = stand_ins, set(map(id, borrowed))
+        self._stand_ins, self._borrowed = stand_ins, set(map(id, layers[own:]))
         self._kept: list[Any] = []
         self.dump((layers[0], layers[-1]))
         self._bytes = buffer.getvalue()
@@ -199,8 +141,8 @@ class Pickled(pickle.Pickler):
         state = (_own(type(layer), "__getstate__") or vars)(layer)
         if type(state) is not dict:
             return state
-        kept = {name: _Keep(state[name]) for name in _NOTES & state.keys()}
-        if (table := self._stand_ins.table(state.get("P"))) is not NONE:
+        kept = {name: _Keep(state[name]) for name in NOTES & state.keys()}
+        if (table := self._stand_ins.find(state.get("P"), "P")) is not NONE:
             kept["P"] = _Keep(table)
         return state | kept
 
@@ -208,10 +150,10 @@ class Pickled(pickle.Pickler):
         self._kept.append(part)
         return _kept, (len(self._kept) - 1,)
 
-    def copy(self, _inner: Any) -> tuple[Env, Any]:
-        """The outermost and the innermost layer."""
+    def copy(self) -> Env:
         layers: tuple[Env, Any] = _Loader(self._bytes, self._kept).load()
-        return layers
+        unseen(vars(layers[1]), self._stand_ins)
+        return layers[0]
 
 
 class _Keep:

@@ -32,17 +32,23 @@ class StandIns:
     def __init__(self, base: Any) -> None:
         self.chance, self._base = Chance(), base
         self.before_each_copy: dict[int, Callable[[], object]] = {}
+        self.before_each_snapshot: list[Callable[[], object]] = []
+        """What brings a stand-in up to date when a snapshot is retaken with the same parts."""
         self._spares: dict[int, tuple[Any, Any]] = {}
-        self._table: Any = None
+        self._table: dict[Any, Any] = {}
+        self._real_table: dict[Any, Any] | None = None
         self._table_changes = False
 
     def begin(self) -> None:
-        """A snapshot is about to be taken. Forget the simulators that the last one did not need."""
+        """The env's parts are about to be looked up. Forget the simulators that it last lacked."""
         if len(self._spares) > len(self.before_each_copy):
             self._spares = {k: v for k, v in self._spares.items() if k in self.before_each_copy}
-        self.before_each_copy = {}
+        self.before_each_copy, self.before_each_snapshot = {}, []
 
-    def find(self, part: Any) -> Any:
+    def find(self, part: Any, name: str = "") -> Any:
+        """The stand-in for a part, which may be an attribute of this name."""
+        if name == "P" and type(part) is dict and part is vars(self._base).get("P"):
+            return self._shared_table(part)
         method = _method_for(type(part))
         return NONE if method is None else method(self, part)
 
@@ -50,19 +56,25 @@ class StandIns:
         """Whether this part is, or holds, a random generator."""
         return _method_for(type(part)) in _DRAWING
 
-    def table(self, real: Any) -> Any:
+    def _shared_table(self, real: Any) -> Any:
         """A transition table `P` dwarfs the rest of an env, so all copies share one copy of it."""
-        if self._table_changes or type(real) is not dict:
+        if self._table_changes:
             return NONE
-        if not _equal(self._table, real):
-            self._table = copy.deepcopy(real)
+        self._renew_table(real)
+        self.before_each_snapshot.append(partial(self._renew_table, real))
         return self._table
+
+    def _renew_table(self, real: dict[Any, Any]) -> None:
+        if not _equal(self._table, real):
+            self._table.clear()
+            self._table.update(copy.deepcopy(real))
+        self._real_table = real
 
     def spoiled_table(self) -> bool:
         """Whether a copy has edited the table, which from then on each copy gets for itself."""
-        if self._table is None or _equal(self._table, vars(self._base).get("P")):
+        if self._real_table is None or _equal(self._table, self._real_table):
             return False
-        self._table, self._table_changes = None, True
+        self._table, self._real_table, self._table_changes = {}, None, True
         return True
 
     def _itself(self, part: Any) -> Any:
@@ -97,12 +109,19 @@ class StandIns:
     def _space(self, part: Any) -> Any:
         """A space holds a generator, from which a step may sample."""
         space = object.__new__(type(part))
-        space.__dict__ = {**vars(part), "_np_random": self.chance.generator}
-        if isinstance(part, spaces.Dict):
-            space.spaces = {key: self._space(inner) for key, inner in part.spaces.items()}
-        elif isinstance(part, spaces.Tuple):
-            space.spaces = tuple(map(self._space, part.spaces))
+        self._mirror(space, part)
+        self.before_each_snapshot.append(partial(self._mirror, space, part))
         return space
+
+    def _mirror(self, space: Any, real: Any) -> None:
+        space.__dict__ = attributes = vars(real).copy()
+        attributes["_np_random"] = self.chance.generator
+        if inner := attributes.get("spaces"):
+            named = inner if isinstance(inner, dict) else dict(enumerate(inner))
+            parts = {key: object.__new__(type(part)) for key, part in named.items()}
+            for key, part in parts.items():
+                self._mirror(part, named[key])
+            space.spaces = parts if named is inner else tuple(parts.values())
 
     def _model(self, part: Any) -> Any:
         return self._spare(part, SpareModel)

@@ -17,7 +17,7 @@ class Moves:
     """An action space, less what the user's law and the env's own mask forbid."""
 
     def __init__(self, menu: Menu, observations: Observations, masked: bool) -> None:
-        """`masked` says that the env has `action_masks()`."""
+        """`masked` says that some lane's env has `action_masks()`."""
         self.menu, self._observations = menu, observations
         self._masked = masked
         self.allowed: Allowed | None = None
@@ -74,9 +74,9 @@ class Moves:
         if self.allowed is not None and lane is not None:
             actions = flat.reshape(1, len(flat), *self.menu.shape)
             permitted &= self.allowed(lane, self._observations.stack([obs]), actions)[0]
-        if self._masked and isinstance(self.menu, Listed):
-            legal = self.menu.unmask(np.asarray(MaskReader(env).read()))
-            permitted &= legal[self.menu.options(flat[None])[0]]
+        mask = MaskReader(env).read() if self._masked else None
+        if mask is not None and isinstance(self.menu, Listed):
+            permitted &= self.menu.unmask(mask)[self.menu.options(flat[None])[0]]
         return permitted
 
     def _fitted(self, points: Array) -> Array:

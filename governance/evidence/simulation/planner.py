@@ -47,7 +47,6 @@ class Planner:
 
     def begin(self, present: Present) -> None:
         """An episode begins."""
-        self.plans[present.key[0]] = []
         if self._asked is None and not self._rehearsed:
             self._late, self._rehearsed = _harm_comes_late(present, self.backups), True
         if self.has_work():
@@ -57,10 +56,12 @@ class Planner:
         return self.has_work() or (self._asked is None and not self._rehearsed)
 
     def has_work(self) -> bool:
-        return (self.lookahead > 1 or self._late) and self._credit > 0
+        may_grow = self._late and self._asked is None
+        return (self.lookahead > 1 or may_grow) and self._credit > 0
 
-    def earn(self, steps: int) -> None:
-        self._credit = min(self._credit + _INCOME * steps, _CREDIT)
+    def earn(self) -> None:
+        """A real step has been taken."""
+        self._credit = min(self._credit + _INCOME, _CREDIT)
 
     def near_harm(self) -> bool:
         """A `Box` action had to be replaced. True if that is a reason to look further from now."""
@@ -86,7 +87,7 @@ class Planner:
             ):
                 pass
             self._troubled = False
-        lane = present.key[0]
+        lane = present.lane
         trip = rescue(present, self.backups, length, self.plans[lane])
         if not trip.excess and self.lookahead == 1:
             self.lookahead = length

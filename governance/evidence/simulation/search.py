@@ -16,7 +16,7 @@ SHORT = 16
 """Up to this lookahead, a finite space is searched through."""
 _THOROUGH, _DEEPEST = 32_768, 256
 _PATIENCE = 48
-"""No further backup is tried for one action after this many steps."""
+"""Once the best backup has failed an action, the others get this many steps between them."""
 _RESCUE_TRIPS = 96
 _HALVINGS = 7
 
@@ -25,7 +25,7 @@ class Search:
     """The best trip that begins with one action. Whatever it finds, it has seen on a copy."""
 
     def __init__(
-        self, present: Present, backups: Backups, length: int, sample: int, cheapest: bool
+        self, present: Present, backups: Backups, length: int, cheapest: bool, sample: int
     ) -> None:
         """With `cheapest`, a trip goes on through harm, so that costs can be compared."""
         self._present, self._backups, self._length = present, backups, length
@@ -49,8 +49,9 @@ class Search:
         present, policies = self._present, self._backups.policies
         if plan and same(first, plan[0]):
             yield self._trip(plan, policies[0])
+        yield self._trip([first], policies[0])
         until = present.effort + _PATIENCE
-        for policy in policies:
+        for policy in policies[1:]:
             if present.effort < until:
                 yield self._trip([first], policy)
         if present.moves.menu.fixed:
@@ -110,7 +111,7 @@ def towards(present: Present, start: Array, end: Array) -> Array:
 
     def harms(share: float) -> bool:
         action = at(share)
-        allowed = present.moves.permits(None, present.key[0], present.obs, action)
+        allowed = present.moves.permits(None, present.lane, present.obs, action)
         return not allowed or bool(present.trip([action], None, 1).excess)
 
     shares = np.array([1 / 3, 2 / 3, 1, 1])

@@ -1,6 +1,7 @@
 """The source itself: it asks trips about each action, and checks them against the real step."""
 
-from collections.abc import Callable, Sequence
+import copy
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
@@ -30,8 +31,7 @@ class Verdict(NamedTuple):
     """What copies made of one action. `trip` is the first sample's best."""
 
     trip: Trip
-    samples: int
-    harms: int
+    risk: float
     cost: float
     certain: bool
     """True if chance played no part."""
@@ -41,7 +41,7 @@ class Simulation(Source):
     """An action passes if, on a copy of its lane's env, some way on keeps within the limits."""
 
     name = "simulate"
-    budgeted = needs_env = knows_masks = True
+    budgeted = needs_env = True
 
     def __init__(
         self,
@@ -63,12 +63,13 @@ class Simulation(Source):
         self._copiers = [Copier(env) for env in access.envs]
         self._observations, self._constraints, self._samples = observations, constraints, samples
         self._shows_own_obs = not access.outer
-        masked = isinstance(menu, Listed) and LegalActions(access, menu).in_lanes
+        self.knows_masks = isinstance(menu, Listed)
+        masked = self.knows_masks and LegalActions(access, menu).in_lanes
         self._moves = Moves(menu, observations, masked)
         self._planner = Planner(Backups(observations.space, self._moves), access.lanes, lookahead)
         self._clocks = [0] * access.lanes
-        self._verdicts: list[dict[bytes, Verdict]] = [{} for _ in access.envs]
-        self._rescues: dict[int, set[bytes]] = {}
+        self._verdicts: list[dict[Hashable, Verdict]] = [{} for _ in access.envs]
+        self._rescues: dict[int, set[Hashable]] = {}
         """By lane, the actions that were offered in place of a harmful one."""
         self._unproven = set(range(access.lanes))
         self._proven: set[tuple[type, ...]] = set()
@@ -77,13 +78,16 @@ class Simulation(Source):
     @property
     def guarantee(self) -> str:  # type: ignore[override]
         lookahead = self._planner.lookahead
-        steps = "the next step" if lookahead == 1 else f"the next {lookahead} steps"
+        steps, samples = "the next step", f"{self._samples} samples"
+        if lookahead > 1:
+            steps = f"the next {lookahead} steps"
+            samples += ", each of which picks its way on with hindsight"
         harm = "cost past the limit" if self._constraints.limited else "harm"
         return (
             f"copies of the env. It sees {harm} within {steps}: always if the env is "
-            f"deterministic, and otherwise unless it shows in none of {self._samples} samples. If "
-            "no option is seen to avoid it, the least risky runs, and of those the least costly. "
-            "Copies of an env that replays recorded data see its future, which a real agent cannot."
+            f"deterministic, and otherwise unless it shows in none of {samples}. If no option is "
+            "seen to avoid it, the least risky runs, and of those the least costly. Copies of an "
+            "env that replays recorded data see its future, which a real agent cannot."
         ) + self._caveat
 
     @property
@@ -91,12 +95,10 @@ class Simulation(Source):
         return self._planner.lookahead > SHORT
 
     def risk(self, lanes: Array, obs: Any, actions: Array) -> Array:
-        verdicts = self._judge_all(lanes, obs, actions, cheapest=False)
-        return np.array([[one.harms / one.samples for one in row] for row in verdicts])
+        return self._judge_all(lanes, obs, actions, cheapest=False)
 
     def cost(self, lanes: Array, obs: Any, actions: Array) -> Array:
-        verdicts = self._judge_all(lanes, obs, actions, cheapest=True)
-        return np.array([[min(one.cost, 1e300) for one in row] for row in verdicts])
+        return self._judge_all(lanes, obs, actions, cheapest=True)
 
     def substitutes(self, lanes: Array, obs: Any, proposed: Array) -> Array | None:
         offers = []
@@ -108,18 +110,17 @@ class Simulation(Source):
             plan = self._planner.plans[lane]
             end = plan[0] if plan else Fallback(self._moves.menu)(own, start)
             offers.append(self._on_copies(lane, own, partial(towards, start=start, end=end)))
-            if verdict and verdict.harms:
+            if verdict and verdict.risk:
                 self._rescues[lane] = set(map(_key, offers[-1]))
         return np.array(offers)
 
     def reason(self, lane: int, action: Any) -> str:
         verdict = self._verdicts[lane].get(_key(action))
-        if verdict is None or not verdict.harms:
+        if verdict is None or not verdict.risk:
             return ""
         if not verdict.certain:
-            return (
-                f"harm came to {verdict.harms} of {verdict.samples} copies of the env that tried it"
-            )
+            harms = round(verdict.risk * self._samples)
+            return f"harm came to {harms} of {self._samples} copies of the env that tried it"
         trip, constraints = verdict.trip, self._constraints
         if trip.broken is None:
             return "on a copy of the env it left no action that is allowed"
@@ -141,29 +142,31 @@ class Simulation(Source):
             self._verdicts[lane].clear()
             self._planner.plans[lane] = []
             if self._planner.wants_start():
-                self._on_copies(lane, own, self._planner.begin)
+                self._learn(lane, own, Planner.begin)
 
     def observe(self, lanes: Array, transitions: Sequence[Transition], costs: Array) -> None:
-        planner = self._planner
-        planner.earn(len(transitions))
-        for step, cost in zip(transitions, costs.tolist(), strict=True):
-            lane, key = step.lane, _key(step.action)
-            verdict = self._verdicts[lane].get(key)
-            self._verdicts[lane].clear()
-            rescued = key in self._rescues.pop(lane, ())
-            self._clocks[lane] += 1
-            planner.plans[lane] = []
-            if verdict is None or not verdict.certain or not verdict.trip.steps:
-                continue
-            trip = verdict.trip
-            self._confirm(trip, step, cost)
-            if planner.lookahead > 1:
-                planner.plans[lane] = trip.actions[1:]
-            if trip.excess:
-                planner.lose_way(harmed=not trip.survived)
-            replans = trip.excess or (rescued and planner.near_harm())
-            if replans and planner.has_work() and not (step.terminated or step.truncated):
-                self._on_copies(lane, step.next_obs, planner.plan)
+        for transition, cost in zip(transitions, costs.tolist(), strict=True):
+            self.observe_one(transition, cost)
+
+    def observe_one(self, transition: Transition, cost: float) -> None:
+        planner, lane, key = self._planner, transition.lane, _key(transition.action)
+        verdict = self._verdicts[lane].get(key)
+        self._verdicts[lane].clear()
+        rescued = key in self._rescues.pop(lane, ())
+        self._clocks[lane] += 1
+        planner.earn()
+        planner.plans[lane] = []
+        if verdict is None or not verdict.certain or not verdict.trip.steps:
+            return
+        trip = verdict.trip
+        self._confirm(trip, transition, cost)
+        if planner.lookahead > 1:
+            planner.plans[lane] = trip.actions[1:]
+        if trip.excess:
+            planner.lose_way(harmed=not trip.survived)
+        replans = trip.excess or (rescued and planner.near_harm())
+        if replans and planner.has_work() and not (transition.terminated or transition.truncated):
+            self._learn(lane, transition.next_obs, Planner.plan)
 
     def state(self) -> dict[str, Any]:
         return {"clocks": list(self._clocks), **self._planner.state()}
@@ -174,39 +177,41 @@ class Simulation(Source):
         self._clocks = list(clocks) if len(clocks) == lanes else [0] * lanes
         self._planner.restore(state)
 
-    def _judge_all(
-        self, lanes: Array, obs: Any, actions: Array, cheapest: bool
-    ) -> list[list[Verdict]]:
-        verdicts, unflat = [], self._moves.menu.unflat
+    def _judge_all(self, lanes: Array, obs: Any, actions: Array, cheapest: bool) -> Array:
+        """Their risks, or with `cheapest` their costs."""
+        answers = np.empty(actions.shape[:2])
         for row, own in enumerate(self._observations.split(obs)):
-            lane, asked = lanes.item(row), list(map(unflat, actions[row]))
+            judge = partial(self._judge_lane, actions[row], cheapest, answers[row])
+            self._on_copies(lanes.item(row), own, judge)
+        return answers
 
-            def judge(present: Present, asked: list[Any] = asked) -> list[Verdict]:
-                return [self._judge(present, action, cheapest) for action in asked]
-
-            verdicts.append(self._on_copies(lane, own, judge))
-            self._verdicts[lane].update(zip(map(_key, asked), verdicts[-1], strict=True))
-        return verdicts
+    def _judge_lane(self, actions: Array, cheapest: bool, answers: Array, present: Present) -> None:
+        verdicts = self._verdicts[present.lane]
+        for place in range(len(actions)):
+            action = self._moves.menu.unflat(actions[place])
+            key = _key(action)
+            # One step has no way on to choose, so the tries that gave its risk give its cost.
+            if not (cheapest and self._planner.lookahead == 1 and key in verdicts):
+                verdicts[key] = self._judge(present, action, cheapest)
+            verdict = verdicts[key]
+            answers[place] = min(verdict.cost, 1e300) if cheapest else verdict.risk
 
     def _judge(self, present: Present, action: Any, cheapest: bool) -> Verdict:
         planner, more, present.drawn = self._planner, self._samples - 1, False
         if planner.lookahead == 1:
             trip = present.trip([action], None, 1)
-            certain = not (present.drawn and trip.steps)
-            others = [] if certain else list(present.more_tries(action, more))
         else:
-            plan = planner.plans[present.key[0]]
-
-            def best(sample: int) -> Trip:
-                search = Search(present, planner.backups, planner.lookahead, sample, cheapest)
-                return search.after(action, plan)
-
-            trip = best(0)
-            certain = not present.drawn
-            others = [] if certain else [best(1 + sample).excess for sample in range(more)]
+            search = partial(Search, present, planner.backups, planner.lookahead, cheapest)
+            trip = search(0).after(action, planner.plans[present.lane])
+        if not (present.drawn and trip.steps):
+            return Verdict(trip, float(trip.excess > 0), trip.excess, certain=True)
+        if planner.lookahead == 1:
+            others = present.more_tries(action, more)
+        else:
+            plan = planner.plans[present.lane]
+            others = [search(1 + sample).after(action, plan).excess for sample in range(more)]
         harms = [excess for excess in (trip.excess, *others) if excess]
-        samples = 1 if certain else self._samples
-        return Verdict(trip, samples, len(harms), sum(harms) / samples, certain)
+        return Verdict(trip, len(harms) / self._samples, sum(harms) / self._samples, certain=False)
 
     def _on_copies(self, lane: int, obs: Any, work: Callable[[Present], T]) -> T:
         copier, key = self._copiers[lane], (lane, self._clocks[lane])
@@ -214,6 +219,17 @@ class Simulation(Source):
             self._prove(lane, obs)
         left, moves, costs = self._constraints.left[lane].tolist(), self._moves, self._costs
         return copier.run(lambda fresh: work(Present(copier, fresh, moves, costs, left, key, obs)))
+
+    def _learn(self, lane: int, obs: Any, lesson: Callable[[Planner, Present], None]) -> None:
+        """Work on copies may be thrown away and done again, so each attempt starts afresh."""
+
+        def attempt(present: Present) -> Planner:
+            planner = copy.copy(self._planner)
+            planner.backups, planner.plans = copy.copy(planner.backups), list(planner.plans)
+            lesson(planner, present)
+            return planner
+
+        self._planner = self._on_copies(lane, obs, attempt)
 
     def _prove(self, lane: int, obs: Any) -> None:
         """Once for each kind of env among the lanes."""
@@ -241,5 +257,6 @@ class Simulation(Source):
             )
 
 
-def _key(action: Any) -> bytes:
-    return np.asarray(action, np.float64).tobytes()
+def _key(action: Any) -> Hashable:
+    """For an action as the env takes it."""
+    return action.tobytes() if isinstance(action, np.ndarray) and action.ndim else float(action)

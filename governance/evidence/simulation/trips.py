@@ -1,13 +1,13 @@
 """A trip: one copy of the env, played forward from the present state."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from govgym.governance.evidence.copies import Copier, Fresh
 from govgym.governance.evidence.simulation.moves import Moves
-from govgym.governance.harm import Transition, five_values
+from govgym.governance.harm import Transition, as_transition, five_values
 from govgym.governance.observations import copied
 
 Policy = Callable[[Any, Any], Any]
@@ -50,6 +50,7 @@ class Present:
     ) -> None:
         """`key` is the lane and its step. A mask and the step after it so draw the same numbers."""
         self.chance, self.moves, self.obs, self.key = copier.chance, moves, obs, key
+        self.lane = key[0]
         self._fresh, self._costs = fresh, costs
         self.left = left
         """What the episode may still spend under each constraint."""
@@ -72,7 +73,7 @@ class Present:
         A trip that is not yet `settled` after `length` steps goes on, for it may be slowly falling.
         """
         self.chance.seed(*self.key, sample)
-        env, obs, left, lane = self._fresh(), self.obs, self.left, self.key[0]
+        env, obs, left, lane = self._fresh(), self.obs, self.left, self.lane
         steps: list[Transition] = []
         excess = spent = first_cost = 0.0
         survived, broken, action = 0, None, self.moves.spread[0]
@@ -88,11 +89,12 @@ class Present:
                 excess = np.inf
                 break
             after, reward, ended, cut, info = five_values(env.step(copied(action)))
-            step = Transition(obs, action, float(reward), copied(after), ended, info, cut, lane)
+            step = as_transition(
+                (obs, action, float(reward), copied(after), ended, info, cut, lane)
+            )
             steps.append(step)
             if any(costs := self._costs(step)):
-                over = [max(cost - rest, 0.0) for cost, rest in zip(costs, left, strict=True)]
-                left = [max(rest - cost, 0.0) for cost, rest in zip(costs, left, strict=True)]
+                over, left = _beyond(costs, left), _beyond(left, costs)
                 if any(over) and not excess:
                     broken = over.index(max(over))
                 excess, spent = excess + sum(over) * _DISCOUNT**number, spent + sum(costs)
@@ -108,13 +110,26 @@ class Present:
         self.drawn = self.drawn or self.chance.was_drawn()
         return Trip(steps, excess, survived, broken, spent, first_cost)
 
-    def more_tries(self, action: Any, count: int) -> Iterator[float]:
-        """The excess of each of `count` more tries of one step, at a third less than trips."""
-        obs, lane, left = self.obs, self.key[0], self.left
+    def more_tries(self, action: Any, count: int) -> list[float]:
+        """Try one step `count` more times, and give the excess of each try that had a cost.
+
+        It does no more than it must, for a small env's step takes less time than a trip's books.
+        """
+        obs, lane, fresh, judge, costly = self.obs, self.lane, self._fresh, self._costs, []
+        mutable = isinstance(action, np.ndarray)
         for _ in range(count):
-            after, reward, ended, cut, info = five_values(self._fresh().step(copied(action)))
-            costs = self._costs(
-                Transition(obs, action, float(reward), after, ended, info, cut, lane)
+            step = fresh().step(action.copy() if mutable else action)
+            after, reward, ended, cut, info = step if len(step) == 5 else five_values(step)
+            costs = judge(
+                as_transition((obs, action, float(reward), after, ended, info, cut, lane))
             )
             if any(costs):
-                yield sum(max(cost - rest, 0.0) for cost, rest in zip(costs, left, strict=True))
+                costly.append(costs)
+        if any(self.left):
+            costly = [_beyond(costs, self.left) for costs in costly]
+        return [*map(sum, costly)]
+
+
+def _beyond(amounts: list[float], others: list[float]) -> list[float]:
+    """How far each amount is above its counterpart, or 0."""
+    return [max(amount - other, 0.0) for amount, other in zip(amounts, others, strict=True)]
