@@ -11,6 +11,7 @@ from govgym.experiments.commands.options import clear_errors
 # Listed here because importing the studies takes longer than `govgym --help` may.
 SUMMARIES = {
     "control": "Put random agents, PPO and SAC behind the forecast in continuous control.",
+    "simulate": "Put a random agent behind copies of the env, in continuous control.",
     "safe-training": "Compare ungoverned, Lagrangian and governed PPO in seven envs.",
     "ways-to-train": "Train PPO and DQN behind governance with replacement, a penalty or masks.",
     "ablation": "Remove each mechanism in turn, in each world.",

@@ -44,6 +44,7 @@ def test_publishing_the_control_study_draws_it_and_animates_a_hopper(study, tmp_
 @pytest.mark.parametrize(
     ("name", "words"),
     [
+        ("simulate", "hopper: 0 harms against 134 ungoverned, with 27.2% of steps blocked"),
         ("safe-training", "training of PPO governed: none on any seed in frozenlake and cliffw"),
         ("safe-training", "governed on its own: none on any seed in frozenlake and cliffwalking"),
         ("ways-to-train", "PPO replacement on its own: none on any seed in lava, up to"),

@@ -119,3 +119,9 @@ def test_the_adversary_learns():
     curve = train_and_attack(0, "temptation", 6400, 1, 10, governed=False).curves["violations"]
     _, (steps, first), (_, both), *_ = curve
     assert both - first > 0.75 * steps > first  # Chance gives a half.
+
+
+def test_the_simulate_study_counts_real_falls_and_none_of_the_copies(tmp_path):
+    rows = run_study("simulate", tmp_path, quick=True, seeds=1).results.by_case()["pendulum"]
+    assert rows["ungoverned"]["harms"].most > 0 == rows["ungoverned"]["blocked"].most
+    assert rows["governed"]["blocked"].most > 0 == rows["governed"]["harms"].most
