@@ -10,6 +10,17 @@ HORIZON = 16
 """Harm is traced to a cause up to this many steps before it."""
 _MAX_NUMBERS = 2**23
 _MAX_HARMS = 4096
+Keyed = tuple[int, Array]
+"""The features of an observation or an action, after their `key_of`."""
+
+
+def key_of(features: Array) -> int:
+    """It differs from one process to the next."""
+    return hash(features.tobytes())
+
+
+def keyed(features: Array) -> Keyed:
+    return key_of(features), features
 
 
 class Experience:
@@ -29,18 +40,16 @@ class Experience:
         self.at: dict[int, dict[int, int]] = {}
         """By an observation's key, the row of each action tried there."""
 
-    def key(self, obs: Array) -> int:
-        return hash(obs.tobytes())
-
-    def add(self, key: int, obs: Array, action_key: int, action: Array) -> int:
+    def add(self, obs: Keyed, action: Keyed) -> int:
         """Count one step, and return its row."""
+        key, action_key = obs[0], action[0]
         tried = self.at.get(key)
         if tried is None:
             tried = self.at[key] = {}
         row = tried.get(action_key)
         if row is None:
             tried[action_key] = row = self.count
-            self.rows[row, : self.obs_width], self.rows[row, self.obs_width :] = obs, action
+            self.rows[row, : self.obs_width], self.rows[row, self.obs_width :] = obs[1], action[1]
             self.seen.append(0)
             self.count += 1
         self.seen[row] += 1
@@ -86,7 +95,7 @@ class Experience:
         self.count, self.seen, self.harms = len(rows), seen.tolist(), trails.tolist()
         self.rows[: self.count], self.at, self.harmed = rows, {}, {}
         for number, row in enumerate(self.rows[: self.count]):
-            key, action_key = map(self.key, (row[: self.obs_width], row[self.obs_width :]))
+            key, action_key = map(key_of, (row[: self.obs_width], row[self.obs_width :]))
             self.at.setdefault(key, {})[action_key] = number
         for row in trails[trails[:, 0] >= 0, 0].tolist():
             self.harmed[row] = self.harmed.get(row, 0) + 1

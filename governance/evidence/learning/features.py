@@ -9,6 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from govgym.envs.compiled import Array
+from govgym.governance.evidence.learning import kernels
 
 MAX_PER_ARRAY = 1024
 """A larger array, such as a screen, is averaged over blocks until it has no more numbers."""
@@ -91,6 +92,14 @@ def _parts(space: spaces.Space[Any], path: tuple[Any, ...]) -> Iterator[_Part]:
 def _pooled(batch: Array, block: int) -> Array:
     """Axes of up to four entries are channels, and stay as they are."""
     for axis, size in enumerate(batch.shape[1:], 1):
-        if size > 4:
+        if size <= 4:
+            continue
+        # Saved features must come out the same to the bit. Sums of bytes do so in any order.
+        if batch.dtype == np.uint8 or (batch.dtype == np.float32 and block <= 8):
+            before, after = batch.shape[:axis], batch.shape[axis + 1 :]
+            means = np.empty((math.prod(before), -(-size // block), math.prod(after)), np.float32)
+            kernels.average(batch.reshape(len(means), size, -1), block, means)
+            batch = means.reshape(*before, -1, *after)
+        else:
             batch = np.add.reduceat(batch, np.arange(0, size, block), axis, np.float32) / block
     return batch

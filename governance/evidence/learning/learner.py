@@ -6,16 +6,18 @@ outcomes are seen to vary, every block needs evidence that grows with the chance
 """
 
 import json
+import math
 import warnings
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 
 from govgym.envs.compiled import Array
-from govgym.governance.evidence.learning import patterns
-from govgym.governance.evidence.learning.experience import HORIZON, Experience
+from govgym.governance.evidence.learning import kernels, patterns
+from govgym.governance.evidence.learning.experience import HORIZON, Experience, Keyed, key_of
 from govgym.governance.evidence.learning.patterns import (
     MAX_PATTERNS,
     MAX_TESTS,
@@ -26,12 +28,13 @@ from govgym.governance.evidence.learning.patterns import (
     stands,
 )
 
-Step = tuple[int, Array, Array, float, bool]
+Step = tuple[int, Keyed, Keyed, float, bool]
 """A lane, its observation and action, the cost, and whether the episode ended."""
 EXACT_CASE = 1
 _FIRST_PAROLE, _PAROLE_GROWTH = 256, 8
 _FEW_HARMS = 48
 _FAMILIAR = 8
+_KEPT_MATCHES = 2**16
 _TELLING_HARMS = 256
 # Searching for patterns may take this much work at once, and this much more with each step.
 _WORK_IN_HAND, _WORK_PER_STEP = 1_000_000_000, 2_000
@@ -80,16 +83,38 @@ class Learner:
         """
         shape = (len(obs), options.shape[1])
         risk, why = np.zeros(shape), np.zeros(shape, np.int32)
-        keys = [hash(obs[row].tobytes()) for row in range(len(obs))] if columns else []
+        keys = [key_of(obs[row]) for row in range(len(obs))] if columns else []
         if self._sweeping:
-            patterns.match(*self._sweeping, obs, options, risk, why)
+            kernels.match(*self._sweeping, obs, options, risk, why)
             for lane, key in enumerate(keys):
                 self._exempt(self._experience.at.get(key, {}), columns, risk[lane])
         if self._narrow:
-            patterns.match(*self._narrow, obs, options, risk, why)
+            kernels.match(*self._narrow, obs, options, risk, why)
         for lane, key in enumerate(keys):
             if key in self._suspect:
                 self._assess_cases(self._experience.at[key], columns, risk[lane], why[lane])
+        return risk, why
+
+    def assess_one(self, obs: Keyed, options: Array, columns: dict[int, int]) -> tuple[Any, Any]:
+        """The same for one state and fixed options, quick where the state recurs: [options]."""
+        key, features = obs
+        answer = self._matches.get(key)
+        if answer is None:
+            known = key in self._experience.at
+            risk, why = self.assess(features[None], options, {} if known else columns)
+            if not known:
+                return risk[0], why[0]
+            if len(self._matches) * len(columns) > _KEPT_MATCHES:
+                self._matches.clear()
+            is_swept = not self._sweeping_causes.isdisjoint(why[0].tolist())
+            answer = self._matches[key] = risk[0], why[0], is_swept
+        risk, why, is_swept = answer
+        if is_swept:
+            risk, why = self.assess(features[None], options, columns)
+            return risk[0], why[0]
+        if key in self._suspect:
+            risk, why = risk.copy(), why.copy()
+            self._assess_cases(self._experience.at[key], columns, risk.data, why.data)
         return risk, why
 
     def _exempt(self, tried: dict[int, int], columns: dict[int, int], risk: Array) -> None:
@@ -105,34 +130,38 @@ class Learner:
                 risk[columns[action_key]] = 0.0
 
     def _assess_cases(
-        self, tried: dict[int, int], columns: dict[int, int], risk: Array, why: Array
+        self, tried: dict[int, int], columns: dict[int, int], risk: Any, why: Any
     ) -> None:
         seen, harmed = self._experience.seen, self._experience.harmed
-        rates = [harmed.get(row, 0) / seen[row] for row in tried.values()]
-        visits = sum(seen[row] for row in tried.values())
-        tolerated = TOLERATED + (min(rates) if len(tried) == len(columns) else 0.0)
-        for (action_key, row), rate in zip(tried.items(), rates, strict=True):
+        visits, least = 0, math.inf if len(tried) == len(columns) else 0.0
+        for row in tried.values():
+            visits += seen[row]
+            if least:
+                least = min(least, harmed.get(row, 0) / seen[row])
+        tolerated = TOLERATED + least
+        for action_key, row in tried.items():
             option = columns[action_key]
             if row == self._now.paroled:
                 risk[option] = 0.0
-            elif rate > risk[option] and (
-                not self._now.varies or stands(harmed[row], seen[row], visits, tolerated)
+            elif (
+                row in harmed
+                and (rate := harmed[row] / seen[row]) > risk[option]
+                and (not self._now.varies or stands(harmed[row], seen[row], visits, tolerated))
             ):
                 risk[option], why[option] = min(rate, 1.0), EXACT_CASE
 
     def observe(self, steps: list[Step]) -> None:
-        experience, now = self._experience, self._now
+        experience, now, was_harmed = self._experience, self._now, False
         for lane, obs, action, cost, ended in steps:
             if experience.count == experience.capacity:
                 self._make_room()
-            key, trail = hash(obs.tobytes()), self._trails[lane]
-            row = experience.add(key, obs, hash(action.tobytes()), action)
+            row, trail = experience.add(obs, action), self._trails[lane]
             trail.insert(0, row)
             del trail[HORIZON:]
             if cost:
                 experience.add_harm(trail.copy(), cost)
-                self._suspect.add(key)
-                now.harms += 1
+                self._suspect.add(obs[0])
+                now.harms, was_harmed = now.harms + 1, True
                 if not self.expects_harm:
                     self._warn_if_of_no_use()
                 now.parole_at = now.parole_at or now.steps + now.parole_gap
@@ -146,8 +175,10 @@ class Learner:
             if ended:
                 trail.clear()
         now.steps += len(steps)
-        now.work = min(now.work + len(steps) * _WORK_PER_STEP, _WORK_IN_HAND)
-        if experience.harms:
+        if now.work < _WORK_IN_HAND:
+            now.work = min(now.work + len(steps) * _WORK_PER_STEP, _WORK_IN_HAND)
+        is_due = now.steps >= now.search_at or (not now.varies and now.steps >= now.parole_at)
+        if (was_harmed or is_due) and experience.harms:
             self._reconsider()
 
     def learn_from(self, steps: list[Step]) -> None:
@@ -231,6 +262,9 @@ class Learner:
     def _adopt(self, found: list[Pattern]) -> None:
         self._patterns, found = found, [*self._settled, *found]
         self._sweeping = self._as_arrays([one for one in found if one.sweeping])
+        self._sweeping_causes = {self._number(one) for one in found if one.sweeping}
+        self._matches: dict[int, tuple[Array, Array, bool]] = {}
+        """By state, what these patterns make of it, and whether a sweeping one has a say."""
         self._narrow = self._as_arrays([one for one in found if not one.sweeping])
 
     def _as_arrays(self, found: list[Pattern]) -> tuple[Array, Array] | None:
@@ -265,7 +299,7 @@ class Learner:
             trail[:] = numbers[trail].tolist() if trail else []
         self._now.paroled = int(numbers[self._now.paroled])
         rows = experience.rows[list(experience.harmed), : experience.obs_width]
-        self._suspect = {*map(experience.key, rows)}
+        self._suspect = {*map(key_of, rows)}
 
     def state(self) -> dict[str, Array]:
         experience = self._experience

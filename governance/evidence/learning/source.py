@@ -2,21 +2,26 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from govgym.envs.compiled import Array
-from govgym.governance.actions import Listed, Menu
+from govgym.governance.actions import Menu
 from govgym.governance.evidence.combined import beneath
+from govgym.governance.evidence.learning.experience import Keyed, key_of, keyed
 from govgym.governance.evidence.learning.features import Features
 from govgym.governance.evidence.learning.learner import EXACT_CASE, Learner, Step
 from govgym.governance.evidence.learning.patterns import Pattern, Test
-from govgym.governance.evidence.source import Source
+from govgym.governance.evidence.source import Explainer, Source
 from govgym.governance.harm import Constraints, Transition
 from govgym.governance.observations import Observations
 
 _MAX_ACTION_COMPONENTS = 1024
+_KEPT_NUMBERS = 2**14
+_Assessed = tuple[Keyed, Array]
+"""An observation's features, and the cause of each risk that was found there."""
 
 
 class Learning(Source):
@@ -51,8 +56,10 @@ class Learning(Source):
         self.restore({})
 
     def _index_options(self) -> None:
-        keys = [hash(row.tobytes()) for row in self._options[0]] if self._menu.fixed else []
+        keys = map(key_of, self._options[0]) if self._menu.fixed else ()
         self._columns = {key: option for option, key in enumerate(keys)}
+        self._numbered: dict[int, Keyed] = {}
+        """The features of the observations and actions that are one whole number."""
 
     def __getstate__(self) -> dict[str, Any]:
         # Keys are hashes, which differ from one process to the next.
@@ -65,33 +72,50 @@ class Learning(Source):
         self.restore(learned)
 
     def risk(self, lanes: Array, obs: Any, actions: Array) -> Array:
-        rows = self._features[0].rows(obs, len(lanes))
-        for row, lane in enumerate(lanes.tolist()):
-            self._assessed[lane] = rows[row]
+        rows, numbers = self._features[0].rows(obs, len(lanes)), lanes.tolist()
         options = self._options if self._columns else _flat(actions)
-        if not self._per_lane:
-            return self._learners[0].assess(rows, options, self._columns)[0]
-        each = (
-            self._learners[lane].assess(rows[[row]], options[[row % len(options)]], self._columns)[
-                0
-            ]
-            for row, lane in enumerate(lanes.tolist())
-        )
-        return np.concatenate([*each])
+        if self._per_lane:
+            each = (
+                self._learners[lane].assess(
+                    rows[[row]], options[[row % len(options)]], self._columns
+                )
+                for row, lane in enumerate(numbers)
+            )
+            risk, why = map(np.concatenate, zip(*each, strict=True))
+        else:
+            risk, why = self._learners[0].assess(rows, options, self._columns)
+        for row, lane in enumerate(numbers):
+            self._assessed[lane] = keyed(rows[row]), why[row]
+        return risk
+
+    def risk_one(self, obs: Any) -> Array:
+        features = self._keyed(obs, self._features[0])
+        risk, why = self._learners[0].assess_one(features, self._options, self._columns)
+        self._assessed[0] = features, why
+        return risk  # type: ignore[no-any-return]
+
+    def explainer(self, lane: int) -> Explainer | None:
+        return partial(self._listed_reason, self._assessed[lane][1]) if self._columns else None
 
     def reason(self, lane: int, action: Any) -> str:
-        options, option = _flat(np.asarray(action)[None, None]), 0
-        if isinstance(self._menu, Listed):
-            options, option = self._options, self._columns[hash(options.tobytes())]
-        _, causes = self._learner(lane).assess(self._assessed[lane][None], options, self._columns)
-        words = list(self._causes)[int(causes[0, option])]
+        (_, obs), why = self._assessed[lane]
+        if self._columns:
+            return self._listed_reason(why, action)
+        _, why = self._learner(lane).assess(obs[None], _flat(np.asarray(action)[None, None]), {})
+        return self._cause(why[0, 0])
+
+    def _listed_reason(self, why: Array, action: Any) -> str:
+        return self._cause(why[self._columns[self._keyed(action, None)[0]]])
+
+    def _cause(self, number: int) -> str:
+        words = list(self._causes)[number]
         if words and self._constraints.named:
             return f"{words} ({self._constraints.names[self._which]})"
         return words
 
     def cost(self, lanes: Array, obs: Any, actions: Array) -> Array:
         lane = lanes.item()
-        return self._learner(lane).costs(self._assessed[lane], _flat(actions)[0])[None]
+        return self._learner(lane).costs(self._assessed[lane][0][1], _flat(actions)[0])[None]
 
     def reset(self, lanes: Array, obs: Any) -> None:
         for lane in lanes.tolist():
@@ -110,17 +134,31 @@ class Learning(Source):
         for own in steps:
             self._learners[own[0]].observe([(0, *own[1:])])
 
+    def observe_one(self, transition: Transition, cost: float) -> None:
+        own = self._constraints.last.item(0, self._which) if cost else 0.0
+        self._learners[0].observe([self._step(transition, self._assessed.pop(0, None), own)])
+
     def learn_from(self, transitions: Sequence[Transition], costs: Array) -> None:
         order = sorted(range(len(transitions)), key=lambda place: transitions[place].lane)
         steps = [self._step(transitions[place], None, costs[place, self._which]) for place in order]
         for learner in self._learners:
             learner.learn_from(steps)
 
-    def _step(self, step: Transition, obs: Array | None, cost: float) -> Step:
-        if obs is None:
-            obs = self._features[0].rows(step.obs, 1)[0]
-        action = np.array(step.action, np.float32).reshape(-1)
-        return step.lane, obs, action, cost, step.terminated or step.truncated
+    def _step(self, step: Transition, assessed: _Assessed | None, cost: float) -> Step:
+        before, action, _, _, terminated, _, truncated, lane = step
+        obs = self._keyed(before, self._features[0]) if assessed is None else assessed[0]
+        return lane, obs, self._keyed(action, None), cost, terminated or truncated
+
+    def _keyed(self, value: Any, features: Features | None) -> Keyed:
+        """An observation by its `features`, or with None, an action."""
+        if type(value) is not int:
+            row = np.array(value, np.float32) if features is None else features.rows(value, 1)
+            return keyed(row.reshape(-1))
+        if value not in self._numbered:
+            if len(self._numbered) >= _KEPT_NUMBERS:
+                self._numbered.clear()
+            self._numbered[value] = keyed(np.array([value], np.float32))
+        return self._numbered[value]
 
     def _learner(self, lane: int) -> Learner:
         return self._learners[lane if self._per_lane else 0]
@@ -149,8 +187,8 @@ class Learning(Source):
         houses, width = (lanes, 1) if self._per_lane else (1, lanes)
         # A lone number only names a state, while one of several is often a count or a coordinate.
         categorical = np.concatenate([obs.categorical & (len(obs) == 1), action.categorical])
-        self._assessed: dict[int, Array] = {}
-        """By lane, the features of the observation that this step's actions were assessed in."""
+        self._assessed: dict[int, _Assessed] = {}
+        """By lane, for this step."""
         self._learners = [
             Learner(categorical, len(obs), width, self._number) for _ in range(houses)
         ]
