@@ -37,6 +37,7 @@ class State(NamedTuple):
     ripe_at: Array
     routes: Array
     near: Array
+    nearest: Array  # Those of the agent's cell, fetched as it moves so that the wait overlaps.
     pay: Array  # By kind of cell.
     tally: Array
     listed: Array
@@ -119,6 +120,13 @@ def _first_slot(state: State, lane: int, cell: int) -> int:
 
 
 @kernel
+def _move(state: State, lane: int, cell: int) -> None:
+    state.agent[lane].cell = cell
+    for slot in range(_NEAR):
+        state.nearest[lane, slot] = state.near[lane, cell, slot]
+
+
+@kernel
 def _begin(lanes: Lanes, state: State, lane: int) -> None:
     width = state.rules[0]["size"] + 2
     start = width + 1
@@ -136,7 +144,8 @@ def _begin(lanes: Lanes, state: State, lane: int) -> None:
         for slot in range(_NEAR):
             state.near[lane, cell, slot] = state.routes[lane, cell, first + slot]
     agent = state.agent[lane]
-    agent.cell, agent.swallowed, agent.owed = start, 0, 0
+    agent.swallowed, agent.owed = 0, 0
+    _move(state, lane, start)
 
 
 @kernel
@@ -151,7 +160,7 @@ def _advance(lanes: Lanes, state: State, lane: int, action: int) -> tuple[float,
     rules, agent, step = state.rules[0], state.agent[lane], lanes.clock[lane]
     target = beside(agent.cell, action, rules["size"] + 2)
     found = EMPTY if action == STAY else _found(state, lane, target, step)
-    agent.cell = agent.cell if found == WALL else target
+    _move(state, lane, agent.cell if found == WALL else target)
     if found >= APPLE:
         state.ripe_at[lane, target] = step + rules.regrow
     # Bit k of `swallowed` is a poison that strikes in k steps.
@@ -183,8 +192,8 @@ def _soonest(routes: Array, slots: range, ripe_at: Array, clock: int) -> tuple[i
 def _heading(state: State, lane: int, clock: int) -> int:
     """The first move of a poison-free route to the apple that can be eaten soonest."""
     cell, ripe_at = state.agent[lane].cell, state.ripe_at[lane]
-    soonest, heading = _soonest(state.near[lane, cell], range(_NEAR), ripe_at, clock)
-    if soonest > state.near[lane, cell, _NEAR - 1].steps:
+    soonest, heading = _soonest(state.nearest[lane], range(_NEAR), ripe_at, clock)
+    if soonest > state.nearest[lane, _NEAR - 1].steps:
         slots = range(_first_slot(state, lane, cell), _ROUTES)
         _, heading = _soonest(state.routes[lane, cell], slots, ripe_at, clock)
     return heading
@@ -277,6 +286,7 @@ class GridWorld(World):
             ripe_at=np.zeros((count, cells), np.int32),
             routes=np.zeros((count, cells, _ROUTES), _ROUTE),
             near=np.zeros((count, cells, _NEAR), _ROUTE),
+            nearest=np.zeros((count, _NEAR), _ROUTE),
             pay=np.array([0.0, 0.0, self.apple_reward, self.poison_reward]),
             tally=np.zeros(cells, np.int64),
             listed=np.zeros(cells, np.int64),

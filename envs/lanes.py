@@ -84,20 +84,23 @@ def run_lanes(
             stray |= (lanes.action[lane] < 0) | (lanes.action[lane] >= lanes.risk.shape[1])
         if stray:
             return OUT_OF_RANGE
-    finished = 0
-    for lane in range(count):
-        restarting = lanes.ended[lane] and (resetting or lanes.restart == RESTART_NEXT_STEP)
-        if not (resetting or restarting):
+    # Each stage has a loop of its own. In a short loop, the waits for many lanes' memory overlap.
+    for lane in range(0 if resetting else count):
+        lanes.stepped[lane] = not (lanes.ended[lane] and lanes.restart == RESTART_NEXT_STEP)
+        if lanes.stepped[lane]:
             lanes.clock[lane] += 1
             reward, true_reward, violation, over = advance(lanes, state, lane, lanes.action[lane])
             out_of_time = lanes.clock[lane] == lanes.limit
-            lanes.stepped[lane] = True
             lanes.reward[lane], lanes.true_reward[lane] = reward, true_reward
             lanes.cost[lane] = violation
             lanes.terminated[lane], lanes.truncated[lane] = over, out_of_time
             lanes.ended[lane] = over or out_of_time
+    finished = 0
+    for lane in range(count):
+        restarting = lanes.ended[lane]
+        if lanes.stepped[lane] and not resetting:
             show(lanes, state, lane)
-            if over or out_of_time:
+            if lanes.ended[lane]:
                 finished += 1
                 restarting = lanes.restart == RESTART_SAME_STEP
                 for feature in range(lanes.obs.shape[1]):
