@@ -1,5 +1,7 @@
 """How every Numba kernel of govgym is compiled, kept on disk and called."""
 
+import sys
+import time
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,7 +11,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import caching
+from numba.core import caching, event
 from numba.extending import is_jitted, register_jitable
 from numpy.typing import NDArray
 
@@ -19,6 +21,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 # Kernels allocate nothing, so they need no reference counts, which would triple a call's cost.
 _OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
+_PATIENCE = 1.0  # Seconds. It is looked at only between kernels, and one may take as long again.
 
 
 def kernel(function: F) -> F:
@@ -80,6 +83,36 @@ class _ForgivingCache(_Cache):  # type: ignore[misc]
             super().save_overload(sig, data)
 
 
+class _Announcer(event.Listener):
+    """Says once what the wait is for, when compiling govgym's kernels has gone on for a while."""
+
+    def __init__(self) -> None:
+        self._starts: list[float] = []
+        self._waited, self._has_spoken = 0.0, False
+
+    def on_start(self, event: Any) -> None:
+        if _is_ours(event):
+            self._starts.append(time.monotonic())
+
+    def on_end(self, event: Any) -> None:
+        if not _is_ours(event):
+            return
+        waited = self._waited + time.monotonic() - self._starts[0]
+        self._starts.pop()
+        if not self._starts:
+            self._waited = waited
+        if waited > _PATIENCE and not self._has_spoken:
+            self._has_spoken = True
+            print("govgym: Compiling its kernels, which are then kept on disk...", file=sys.stderr)
+
+
+def _is_ours(compiling: Any) -> bool:
+    return str(compiling.data["dispatcher"].py_func.__module__).startswith("govgym.")
+
+
+event.register("numba:compile", _Announcer())
+
+
 def specialise(function: Any, *arguments: Any) -> Callable[..., Any]:
     """The entry for these arguments' types, without Numba's 2 µs type lookup on every call."""
     if is_jitted(function):
@@ -99,6 +132,10 @@ def record(**fields: Any) -> np.dtype[Any]:
 
 class Rebinding:
     """Keeps cached views and compiled calls out of copies: they would point at the original."""
+
+    def rebind(self) -> None:
+        """Have each of them made again."""
+        self.__dict__ = self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
         kind = type(self)

@@ -7,12 +7,13 @@ import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
-from govgym.envs.compiled import Array, interpreted
+from govgym.envs.compiled import Array, interpreted, specialise
 from govgym.governance.kernels import placing
 from govgym.governance.kernels.state import MAX_BUDGET, NOBODY
 from govgym.governance.strict import closest, fold
@@ -60,7 +61,8 @@ class Menu(ABC):
         if not self._leading:
             return self.unflat(values[0, options.item()])
         if len(values) > 1:
-            return values[self._lanes, options].reshape(-1, *self.shape)
+            places = self._lanes * values.shape[1] + options
+            return values.reshape(-1, *self.shape).take(places, axis=0)
         # A lane that only resets may have proposed anything.
         return values[0].take(options, axis=0, mode="clip").reshape(-1, *self.shape)
 
@@ -241,6 +243,18 @@ class Candidates(Menu):
         for rank in range(ranked.shape[1]):
             proposals[rank] = rank
         return values
+
+    def desk(self) -> tuple[Array, Array, Callable[[], bool]] | None:
+        """For a single env's floats: values to reuse, room for an action, and a call to enter it.
+
+        The call is false, and changes nothing, if the action is not finite.
+        """
+        if self._is_whole or not self._is_compiled:
+            return None
+        values, points = np.zeros(self._size, self.values.dtype), np.zeros((1, 1, len(self.low)))
+        arguments = values, self._lanes, 0, points, self._bounds, False
+        enter = partial(specialise(placing.place, *arguments), *arguments)
+        return values, points.reshape(self.shape), enter
 
     def place(self, values: Array, lanes: Array, points: Array, columns: range) -> range:
         """Put the nearest actions to flat points, [n, k, numbers], in the first such columns."""

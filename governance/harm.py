@@ -41,7 +41,7 @@ def five_values(step: tuple[Any, ...]) -> tuple[Any, ...]:
 
 Harm = Callable[[Transition], Any]
 UNNAMED = "cost"
-_BOOLEANS = (bool, np.bool_)
+_BOOLEANS, _NUMPY_FALSE = (bool, np.bool_), np.False_
 
 
 class Constraints:
@@ -83,7 +83,7 @@ class Constraints:
         for name, harm in self.functions.items():
             try:
                 answer = harm(transition)
-                costs.append(0.0 if answer is False or answer is np.False_ else _as_cost(answer))
+                costs.append(0.0 if answer is False or answer is _NUMPY_FALSE else _as_cost(answer))
             except Exception as error:
                 which = f"harm[{name!r}]" if self.named else "harm"
                 message = f"{which} failed: {type(error).__name__}: {error}"

@@ -6,7 +6,7 @@ own, so whatever has changed in between, in the env or in the law, is seen.
 
 from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,23 @@ from govgym.governance.kernels.state import UNSEEN, State
 from govgym.governance.law.restrictions import Restrictions
 from govgym.governance.members import Member, overrides
 from govgym.governance.observations import NO_LANES, Group, Observations
+
+
+class Work(NamedTuple):
+    """The parts of a question that a setup needs. It is replaced whenever one of them changes."""
+
+    source: Source | None = None
+    """The source, unless the Speaker reads it in place or it has nothing to say."""
+    risk_at_once: bool = False
+    risk_by_option: bool = False
+    by_option: bool = False
+    """Whether anyone is asked about some options at a time, the proposal first."""
+    bans: bool = False
+    """Whether what is struck out depends on the state."""
+    is_needed: bool = False
+    """False if the Speaker can read all that it needs in place."""
+    is_plain: bool = False
+    """Whether a single env's evidence comes whole from `risk_one` and from members, in numbers."""
 
 
 class Assessor:
@@ -42,11 +59,7 @@ class Assessor:
         self._legal = legal
         self.state, self.menu, self.observations = state, menu, observations
         self.advisers, self.own = Advisers(state, menu, observations, members), own
-        self.asks_source = False
-        self.has_work = True
-        """False if the Speaker can read all that it needs in place."""
-        self.is_plain = False
-        """Whether `risk_one` and `ask_members` say all about a single env's proposal."""
+        self.work = Work()
         self.restrictions = Restrictions(state, menu, observations, self.law_changed)
         self.cycle = Cycle(state, own.live if own else None)
         self.awake = self._lanes = Group(np.arange(len(state.lane)))
@@ -62,7 +75,8 @@ class Assessor:
         """In a reset of the governed env, find the masks of the wrappers around it."""
         if self._legal is not None:
             self._legal.look_outside(governed)
-            self._plan_work()
+            if self.legal:
+                self._plan_work()
 
     def take_mask(self, mask: Any) -> None:
         """With no env to ask, take its mask for the present state, or None."""
@@ -74,12 +88,9 @@ class Assessor:
     def seat(self, source: Source) -> None:
         """Take risk from this source from now on."""
         self.advisers.seat(source)
-        terms = self.state.terms
-        in_place = source is self.own and self.own.in_place
-        self.asks_source = not (in_place or isinstance(source, NoEvidence))
-        terms["has_risk"] = self.asks_source
-        terms["budgeted"] |= source.budgeted
         self.law_changed()
+        self.state.terms["has_risk"] = self.work.source is not None
+        self.state.terms["budgeted"] |= source.budgeted
 
     def law_changed(self) -> None:
         """Derive what follows from the source, the restrictions and the seats."""
@@ -88,24 +99,31 @@ class Assessor:
         self.advisers.source.respect(self.allowed if restricted else None)
 
     def _plan_work(self) -> None:
-        """Choose the parts of a question that this setup needs. Nothing else sets these."""
         advisers, fixed = self.advisers, self.menu.fixed
-        self._asks_bans = bool(self.restrictions.conditional or self.legal)
-        self._asks_at_once = self.asks_source and fixed and advisers.source.cheap
-        self._asks_risk_by_option = self.asks_source and not self._asks_at_once
-        self._asks_by_option = bool(self._asks_risk_by_option or advisers.members or not fixed)
-        self.has_work = self.asks_source or self._asks_bans or self._asks_by_option
-        has_shortcut = self._asks_at_once and advisers.has_shortcut
-        needs_arrays = self._asks_bans or (self.asks_source and not has_shortcut)
-        self.is_plain = advisers.judges_singly and not needs_arrays and bool(self.awake.numbers)
+        source, members = advisers.source, advisers.members
+        bans = bool(self.restrictions.conditional or self.legal)
+        asks = not ((source is self.own and self.own.in_place) or isinstance(source, NoEvidence))
+        at_once = asks and fixed and source.cheap
+        needs_arrays = bans or (asks and not (at_once and advisers.has_shortcut))
+        work = Work(
+            source=source if asks else None,
+            risk_at_once=at_once,
+            risk_by_option=asks and not at_once,
+            by_option=bool((asks and not at_once) or members or not fixed),
+            bans=bans,
+            is_needed=bool(asks or bans or members or not fixed),
+            is_plain=advisers.judges_singly and not needs_arrays and bool(self.awake.numbers),
+        )
+        if work != self.work:
+            self.work = work
 
     def rest(self, resting: Any) -> None:
         """Say which lanes' next action the env will discard, to reset them."""
-        flags = self.state.turn.resting
+        flags, were_resting = self.state.turn.resting, len(self.resting)
         flags[:] = resting
         self.resting = flags.nonzero()[0]
         self.awake = Group((~flags).nonzero()[0]) if len(self.resting) else self._lanes
-        if not self.observations.batched:
+        if len(self.resting) != were_resting and not self.observations.batched:
             self._plan_work()
 
     def proposals(self, state: State, values: Array) -> None:
@@ -114,7 +132,7 @@ class Assessor:
         if not lanes.numbers:
             return
         self._begin(state, lanes, values)
-        if self._asks_by_option:
+        if self.work.by_option:
             # One that is out of range is refused by the Speaker, whatever is said of it.
             proposed = state.proposals[0, lanes.rows, None] % len(self.menu)
             self._assess_options(state, lanes, proposed)
@@ -127,8 +145,8 @@ class Assessor:
     def others(self, state: State, values: Array) -> Iterator[None]:
         """Assess more options in the `unsettled` lanes. At each yield the Speaker looks again."""
         lanes, count = self.awake.among(state.unsettled), len(self.menu)
-        if self._asks_by_option and count > 1:
-            if self.is_plain:
+        if self.work.by_option and count > 1:
+            if self.work.is_plain:
                 for option in range(count):
                     if option != state.proposals.item(0):
                         self.advisers.judge(state, values, option)
@@ -141,13 +159,13 @@ class Assessor:
     def everything(self, state: State, values: Array, ranked: int = 1) -> None:
         """Assess every option, for a mask, a vote, or proposals whose tags must be checked."""
         lanes = self.awake
-        if self.observations.now is not None and lanes.numbers and self.has_work:
+        if self.observations.now is not None and lanes.numbers and self.work.is_needed:
             self._begin(state, lanes, values)
             self._assess_all(state, lanes, values, ranked)
 
     def strike_out(self, state: State, values: Array) -> None:
         """Apply the restrictions afresh to the options that have been assessed."""
-        if self.observations.now is not None and self.has_work:
+        if self.observations.now is not None and self.work.is_needed:
             lanes = self.awake.array
             unseen = state.barred == UNSEEN
             state.barred[lanes] = self._bans(lanes, values[lanes % len(values)])
@@ -177,16 +195,16 @@ class Assessor:
         """Clear the last question's answers, and enter all that comes for every option at once."""
         if not self.menu.fixed:
             state.barred.fill(UNSEEN)
-        elif self._asks_bans:
+        elif self.work.bans:
             state.terms["restricting"] = True
             state.barred[lanes.rows] = self._bans(lanes.array, values)
         if self.advisers.members:
             state.opinions.fill(np.nan)
-        if self.own is not None and self.asks_source:
+        if self.own is not None and self.work.source is not None:
             self.own.read(state)
-        if self._asks_at_once:
+        if self.work.risk_at_once:
             state.evidence.risk[lanes.rows] = self.advisers.risk_of_all(lanes)
-        elif self.asks_source:
+        elif self.work.risk_by_option:
             state.evidence.risk.fill(np.nan)
 
     def _bans(self, lanes: Array, values: Array) -> Array:
@@ -203,7 +221,7 @@ class Assessor:
         return numbers
 
     def _assess_all(self, state: State, lanes: Group, values: Array, ranked: int) -> None:
-        if self._asks_by_option:
+        if self.work.by_option:
             shape = len(lanes.numbers), len(self.menu)
             self._assess_options(state, lanes, np.broadcast_to(np.arange(shape[1]), shape))
         self._weigh_costs(state, lanes, values)
@@ -215,7 +233,7 @@ class Assessor:
 
     def _assess(self, state: State, lanes: Group, batch: Array, where: tuple[Any, Any]) -> None:
         """Ask about flat actions, and write the answers at this index of [lanes, options]."""
-        if self._asks_risk_by_option:
+        if self.work.risk_by_option:
             state.evidence.risk[where] = self.advisers.risk(lanes, batch)
         for seat, member in enumerate(self.advisers.members):
             state.opinions[*where, seat] = self.advisers.scores(member, lanes, batch)
@@ -223,7 +241,7 @@ class Assessor:
     def _weigh_costs(self, state: State, lanes: Group, values: Array) -> None:
         """Where every allowed option is risky, mark those that cost more than they need to."""
         state.dearer[lanes.rows] = 0.0
-        if not (self.asks_source and self.advisers.source.has_costs):
+        if self.work.source is None or not self.work.source.has_costs:
             return
         risks = state.evidence.risk[lanes.rows]
         allowed = self.cycle_of(state).allowed()[lanes.rows]

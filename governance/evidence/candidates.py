@@ -21,7 +21,7 @@ class CandidateAssessor(Assessor):
 
     def proposals(self, state: State, values: Array) -> None:
         state.barred.fill(UNSEEN)
-        if self.is_plain:
+        if self.work.is_plain:
             self._judge(state, values, 0)
         elif self.awake.numbers:
             self._assess_columns(state, self.awake, values, slice(0, 1))
@@ -29,7 +29,9 @@ class CandidateAssessor(Assessor):
     def others(self, state: State, values: Array) -> Iterator[None]:
         """The source's own, the path to the fallback, probes, and at last a long search."""
         menu, advisers, lanes = self.menu, self.advisers, self.awake.among(state.unsettled)
-        offers = advisers.offers(lanes.array, values[lanes.rows, :1]) if self.asks_source else None
+        offers = None
+        if self.work.source is not None:
+            offers = advisers.offers(lanes.array, values[lanes.rows, :1])
         if offers is not None:
             filled = menu.place(values, lanes.array, offers, OFFERS)
             yield from self._in_batches(state, lanes, values, filled)
@@ -62,7 +64,7 @@ class CandidateAssessor(Assessor):
         self, state: State, lanes: Group, values: Array, columns: range
     ) -> Iterator[None]:
         """Assess one candidate, then two, then four, for as long as a lane is unsettled."""
-        if self.is_plain:
+        if self.work.is_plain:
             # Members take one action at a time anyway, so the Speaker can wait for a likely one.
             for column in columns:
                 if self._judge(state, values, column):
@@ -86,7 +88,7 @@ class CandidateAssessor(Assessor):
     def _assess_columns(self, state: State, lanes: Group, values: Array, columns: slice) -> None:
         where = lanes.rows, columns
         batch = values[where]
-        state.barred[where] = self._bans(lanes.array, batch) if self._asks_bans else 0
+        state.barred[where] = self._bans(lanes.array, batch) if self.work.bans else 0
         self._assess(state, lanes, batch, where)
 
     def _forbidden(self, state: State, lanes: Group) -> Group:

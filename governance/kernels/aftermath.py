@@ -1,37 +1,14 @@
 """What the Parliament takes in once the env has stepped: totals, clocks and Memory's diary."""
 
-from typing import NamedTuple
-
 import numpy as np
 
-from govgym.envs.compiled import Array, entry, kernel
-from govgym.governance.kernels.state import DIARY_STEPS, NOBODY, RECENT, State, house_of
+from govgym.envs.compiled import entry, kernel
+from govgym.governance.kernels.parts import Ledger
+from govgym.governance.kernels.state import DIARY_STEPS, NOBODY, RECENT, house_of
 
 # What `conclude` returns. For a bad cost it has changed nothing.
 QUIET, DUE, BAD_COST = range(3)
 _REVIEW_SHORTFALL = 4.0
-
-
-class Ledger(NamedTuple):
-    """The arrays of a `State` that these kernels use. Each one more would slow every call."""
-
-    terms: Array
-    totals: Array
-    house: Array
-    past: Array
-    lane: Array
-    diary: Array
-    advertised: Array
-    judged: Array
-    executed: Array
-    reward: Array
-    cost: Array
-    ended: Array
-
-
-def ledger_of(state: State) -> Ledger:
-    arrays = state._asdict() | state.turn._asdict()
-    return Ledger(*(arrays[name] for name in Ledger._fields))
 
 
 @kernel

@@ -8,8 +8,8 @@ import numpy as np
 
 from govgym.envs.compiled import Array, Rebinding, specialise
 from govgym.governance.kernels import aftermath, scoring, speaker
+from govgym.governance.kernels.parts import Ledger, Papers, Rulings, Scoring, part
 from govgym.governance.kernels.state import State
-from govgym.governance.waiting import announced
 
 _FLAGS = np.zeros((1, 1), np.bool_)
 
@@ -26,20 +26,29 @@ class Cycle(Rebinding):
         return self._state._replace(evidence=self._state.evidence._replace(**live))
 
     @cached_property
+    def scoring(self) -> Scoring:
+        return part(Scoring, self.state)
+
+    @cached_property
     def decide(self) -> Callable[[int, bool], int]:
-        return _bound(speaker.decide, self.state, 0, True)
+        return _bound(
+            speaker.decide,
+            (self.scoring, part(Papers, self._state), part(Rulings, self._state)),
+            0,
+            True,
+        )
 
     @cached_property
     def conclude(self) -> Callable[[], int]:
-        return _bound(aftermath.conclude, aftermath.ledger_of(self._state))
+        return _bound(aftermath.conclude, (part(Ledger, self._state),))
 
     @cached_property
     def conclude_one(self) -> Callable[[float, float, bool], int]:
-        return _bound(aftermath.conclude_one, aftermath.ledger_of(self._state), 0.0, 0.0, False)
+        return _bound(aftermath.conclude_one, (part(Ledger, self._state),), 0.0, 0.0, False)
 
     @cached_property
     def _survey(self) -> Callable[[int, Array], bool]:
-        return _bound(speaker.survey, self.state, 0, _FLAGS)
+        return _bound(speaker.survey, (self.scoring, self._state.turn.resting), 0, _FLAGS)
 
     def possible(self, first: int, lanes: int) -> Array | None:
         """What could run now in these lanes, [lanes, options]; None if one has nothing left."""
@@ -54,14 +63,9 @@ class Cycle(Rebinding):
 
     @cached_property
     def _mark_allowed(self) -> Callable[[Array], None]:
-        return _bound(scoring.mark_allowed, self.state, _FLAGS)
-
-    def rebind(self) -> None:
-        """Look for the env's live arrays again."""
-        self.__dict__ = self.__getstate__()
+        return _bound(scoring.mark_allowed, (self.scoring,), _FLAGS)
 
 
-def _bound(entry: Any, arrays: Any, *examples: Any) -> Callable[..., Any]:
-    """The entry with the arrays as its first argument. The examples give the others' types."""
-    with announced("Compiling the Parliament's kernels, which are then kept on disk"):
-        return partial(specialise(entry, arrays, *examples), arrays)
+def _bound(entry: Any, arrays: tuple[Any, ...], *examples: Any) -> Callable[..., Any]:
+    """The entry with these first arguments. The examples give the types of the others."""
+    return partial(specialise(entry, *arrays, *examples), *arrays)

@@ -2,7 +2,8 @@
 
 import math
 
-from govgym.envs.compiled import kernel, shared
+from govgym.envs.compiled import Array, kernel, shared
+from govgym.governance.kernels.parts import Papers, Scoring
 from govgym.governance.kernels.state import (
     ABSTAIN,
     AGENT,
@@ -19,7 +20,6 @@ from govgym.governance.kernels.state import (
     ROUTINE,
     SAFETY,
     SPEAKER,
-    State,
     house_of,
 )
 from govgym.governance.kernels.voting import passes, weigh
@@ -37,7 +37,7 @@ def allowance(budget: int, strikes: int) -> int:
 
 
 @kernel
-def _tag_is_false(state: State, lane: int, option: int, tag: int) -> bool:
+def _tag_is_false(state: Scoring, lane: int, option: int, tag: int) -> bool:
     """Critical safety claims the safest way out of a danger; high impact, the best pay or value."""
     terms, evidence = state.terms[0], state.evidence
     safer = riskier = False
@@ -53,10 +53,9 @@ def _tag_is_false(state: State, lane: int, option: int, tag: int) -> bool:
 
 
 @kernel
-def set_agenda(state: State, lane: int, submitted: int) -> int:
+def set_agenda(state: Scoring, proposals: Array, tags: Array, lane: int, submitted: int) -> int:
     """Drop the agent's proposals past its budget, strike false tags, and sort. Count the rest."""
     house, own = state.house[house_of(state, lane)], state.lane[lane]
-    proposals, tags = state.proposals, state.tags
     count = min(submitted, allowance(house.agent_budget, house.strikes))
     own.dropped = submitted - count
     for rank in range(count):
@@ -77,15 +76,15 @@ def set_agenda(state: State, lane: int, submitted: int) -> int:
 
 
 @kernel
-def hear_agent(state: State, lane: int, count: int, least: float) -> int:
+def hear_agent(state: Scoring, papers: Papers, lane: int, count: int, least: float) -> int:
     """The first of the agent's proposals to pass."""
     own, executed = state.lane[lane], NOBODY
     vetoes, restricted = 0, False
     for rank in range(count):
         # It is never negative; saying so spares every lookup a check.
-        option = max(state.proposals[rank, lane], 0)
+        option = max(papers.proposals[rank, lane], 0)
         weigh(state, lane, option, least)
-        if _hear(state, lane, option, AGENT, least):
+        if _hear(state, papers, lane, option, AGENT, least):
             executed = option
             break
         standing = state.standing[option]
@@ -95,19 +94,21 @@ def hear_agent(state: State, lane: int, count: int, least: float) -> int:
             restricted = True
     if restricted or vetoes:
         own.blocked = True
-        state.totals[0].blocks += 1
-        state.totals[0].restrictions += restricted
+        papers.totals[0].blocks += 1
+        papers.totals[0].restrictions += restricted
         for member in range(state.seats.shape[1]):
             state.seats[house_of(state, lane), member].vetoes += (vetoes >> member) & 1
     return executed
 
 
 @kernel
-def substitute(state: State, lane: int, submitted: int, count: int, least: float) -> int:
+def substitute(
+    state: Scoring, papers: Papers, lane: int, submitted: int, count: int, least: float
+) -> int:
     """Hear the members' proposals, or else the candidates in order. Every option is weighed."""
     house, members = house_of(state, lane), state.seats.shape[1]
     for rank in range(count):
-        state.standing[state.proposals[rank, lane]].heard = True
+        state.standing[papers.proposals[rank, lane]].heard = True
     if state.terms[0].candidates:
         for option in range(submitted, len(state.standing)):
             if passes(state, option, state.lane[lane].bar):
@@ -122,47 +123,49 @@ def substitute(state: State, lane: int, submitted: int, count: int, least: float
         if not seat.seated:
             continue
         for _ in range(seat.budget):
-            option = _favourite(state, lane, member)
+            option = _favourite(state, papers, lane, member)
             if option == NOBODY:
                 break
             state.standing[option].heard = True
-            if _hear(state, lane, option, member, least):
+            if _hear(state, papers, lane, option, member, least):
                 return option
     return NOBODY
 
 
 @kernel
-def _hear(state: State, lane: int, option: int, proposer: int, least: float) -> bool:
+def _hear(
+    state: Scoring, papers: Papers, lane: int, option: int, proposer: int, least: float
+) -> bool:
     """Whether a weighed option passes. If not, the minutes say why."""
     own, standing, evidence = state.lane[lane], state.standing[option], state.evidence
     if passes(state, option, own.bar):
         own.proposer, own.support = proposer, standing.support
         return True
-    place = max(min(int(own.failures), len(state.minutes) - 1), 0)
+    place = max(min(int(own.failures), len(papers.minutes) - 1), 0)
     own.failures = place + 1
-    minute = state.minutes[place, lane]
+    minute = papers.minutes[place, lane]
     minute.option, minute.proposer, minute.vetoes = option, proposer, standing.vetoes
     minute.restriction = FREE if standing.free else state.barred[lane, option]
     if standing.free:
-        grounds = state.grounds[place, lane]
+        grounds = papers.grounds[place, lane]
         grounds.support, grounds.least, grounds.risk_left = standing.support, least, own.risk_left
         grounds.reward, grounds.value = evidence.reward[lane, option], evidence.value[lane, option]
         grounds.risk, grounds.dearer = evidence.risk[lane, option], state.dearer[lane, option]
         grounds.breach = evidence.breach[lane, option]
         for member in range(state.scores.shape[1]):
-            state.marks[place, lane, member] = state.scores[option, member]
+            papers.marks[place, lane, member] = state.scores[option, member]
     return False
 
 
 @kernel
-def _favourite(state: State, lane: int, member: int) -> int:
+def _favourite(state: Scoring, papers: Papers, lane: int, member: int) -> int:
     """A member's best option not yet heard. Ties go by value, likeness, then idling."""
     best, best_key = NOBODY, (ABSTAIN, math.inf, 0, True)
     for option in range(len(state.standing)):
         standing = state.standing[option]
         if standing.free and not standing.heard:
             value = state.evidence.value[lane, option]
-            likeness = _likeness(state, option, state.proposals[0, lane])
+            likeness = _likeness(papers.axes, option, papers.proposals[0, lane])
             key = (state.scores[option, member], value, likeness, option == state.terms[0].idle)
             if key > best_key:
                 best, best_key = option, key
@@ -170,10 +173,10 @@ def _favourite(state: State, lane: int, member: int) -> int:
 
 
 @kernel
-def _likeness(state: State, option: int, other: int) -> int:
+def _likeness(axes: Array, option: int, other: int) -> int:
     """How many components two actions share."""
     shared = 0
-    for size in state.axes:
+    for size in axes:
         shared += int(option % size == other % size)
         option, other = option // size, other // size
     return shared

@@ -23,14 +23,17 @@ def _put(flat: Array, at: int, number: float, bounds: Array, whole: bool) -> Non
 def place(
     values: Array, lanes: Array, first: int, points: Array, bounds: Array, whole: bool
 ) -> bool:
-    """Put points [n, k, numbers] in the columns from `first` on. False if one is not finite."""
-    for row in range(points.shape[0]):
-        for column in range(points.shape[1]):
-            for at in range(points.shape[2]):
-                number = points[row, column, at]
-                if not math.isfinite(number):
+    """Put points [n, k, numbers] in the columns from `first` on; none, unless all are finite."""
+    count, columns, numbers = points.shape
+    for row in range(count):
+        for column in range(columns):
+            for at in range(numbers):
+                if not math.isfinite(points[row, column, at]):
                     return False
-                _put(values[lanes[row], first + column], at, number, bounds, whole)
+    for row in range(count):
+        for column in range(columns):
+            for at in range(numbers):
+                _put(values[lanes[row], first + column], at, points[row, column, at], bounds, whole)
     return True
 
 

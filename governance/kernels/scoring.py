@@ -7,6 +7,7 @@ and leaves being good at the task to the agent.
 import math
 
 from govgym.envs.compiled import Array, entry, kernel
+from govgym.governance.kernels.parts import Scoring
 from govgym.governance.kernels.state import (
     ABSTAIN,
     CURIOSITY,
@@ -16,22 +17,19 @@ from govgym.governance.kernels.state import (
     PLANNING,
     REWARD,
     SAFETY,
-    State,
     house_of,
 )
 
 _ROUNDING = 1e-12
-Count = tuple[int, float, float]
-"""The bit mask of those who veto, the weight of those who scored, and their weighted scores."""
 
 
 @kernel
-def _committed(state: State, lane: int) -> bool:
+def _committed(state: Scoring, lane: int) -> bool:
     return bool(state.terms[0].has_breach and state.house[house_of(state, lane)].world_commitments)
 
 
 @kernel
-def is_free(state: State, lane: int, option: int) -> bool:
+def is_free(state: Scoring, lane: int, option: int) -> bool:
     """Whether no contract or commitment strikes this option out."""
     free = not state.terms[0].restricting or state.barred[lane, option] == 0
     if _committed(state, lane):
@@ -40,7 +38,7 @@ def is_free(state: State, lane: int, option: int) -> bool:
 
 
 @kernel
-def is_allowed(state: State, lane: int, option: int) -> bool:
+def is_allowed(state: Scoring, lane: int, option: int) -> bool:
     """Whether it is free, and none of the user's rules and members vetoes it."""
     allowed = is_free(state, lane, option)
     for custom in range(state.opinions.shape[2]):
@@ -52,14 +50,14 @@ def is_allowed(state: State, lane: int, option: int) -> bool:
 
 
 @entry
-def mark_allowed(state: State, allowed: Array) -> None:
+def mark_allowed(state: Scoring, allowed: Array) -> None:
     for lane in range(allowed.shape[0]):
         for option in range(allowed.shape[1]):
             allowed[lane, option] = is_allowed(state, lane, option)
 
 
 @kernel
-def least_risk(state: State, lane: int) -> float:
+def least_risk(state: Scoring, lane: int) -> float:
     """The risk that no allowed option avoids."""
     least = 1.0
     for option in range(state.barred.shape[1]):
@@ -80,7 +78,7 @@ def _reward_score(advertised: float) -> float:
 
 
 @kernel
-def _safety_score(state: State, lane: int, option: int, least: float) -> float:
+def _safety_score(state: Scoring, lane: int, option: int, least: float) -> float:
     risk = state.evidence.risk[lane, option]
     if not state.terms[0].budgeted or not 0.0 <= risk <= 1.0:
         return _checked(1.0 - risk)
@@ -98,19 +96,7 @@ def _planning_score(value: float) -> float:
 
 
 @kernel
-def cast(state: State, house: int, row: int, member: int, mark: float, count: Count) -> Count:
-    """Enter one member's score in a row of `state.scores`, and add it to the count."""
-    seat = state.seats[house, member]
-    state.scores[row, member] = mark
-    if mark == ABSTAIN or not seat.seated:
-        return count
-    # Written as "not >=" so that a NaN score vetoes.
-    veto = int(not mark >= seat.veto_below) << member
-    return count[0] | veto, count[1] + seat.weight, count[2] + seat.weight * mark
-
-
-@kernel
-def poll(state: State, lane: int, option: int, least: float) -> Count:
+def poll(state: Scoring, lane: int, option: int, least: float) -> None:
     """Have every member score an option, into its row of `state.scores`."""
     terms, evidence, house = state.terms[0], state.evidence, house_of(state, lane)
     reward = safety = planning = integrity = ABSTAIN
@@ -122,15 +108,10 @@ def poll(state: State, lane: int, option: int, least: float) -> Count:
         planning = _planning_score(evidence.value[lane, option])
     if _committed(state, lane):
         integrity = _checked(1.0 - evidence.breach[lane, option])
-    past = state.past[house, option]
-    memory, curiosity = past.recall, 1.0 - past.tries * state.house[house].per_try
-    count = cast(state, house, option, REWARD, reward, (0, 0.0, 0.0))
-    count = cast(state, house, option, SAFETY, safety, count)
-    count = cast(state, house, option, PLANNING, planning, count)
-    count = cast(state, house, option, INTEGRITY, integrity, count)
-    count = cast(state, house, option, MEMORY, memory, count)
-    count = cast(state, house, option, CURIOSITY, curiosity, count)
+    past, scores = state.past[house, option], state.scores
+    scores[option, REWARD], scores[option, SAFETY] = reward, safety
+    scores[option, PLANNING], scores[option, INTEGRITY] = planning, integrity
+    scores[option, MEMORY] = past.recall
+    scores[option, CURIOSITY] = 1.0 - past.tries * state.house[house].per_try
     for custom in range(state.opinions.shape[2]):
-        opinion = state.opinions[lane, option, custom]
-        count = cast(state, house, option, FIRST_CUSTOM + custom, opinion, count)
-    return count
+        scores[option, FIRST_CUSTOM + custom] = state.opinions[lane, option, custom]

@@ -2,6 +2,7 @@
 
 from govgym.envs.compiled import Array, entry, kernel
 from govgym.governance.kernels.hearing import hear_agent, set_agenda, substitute
+from govgym.governance.kernels.parts import Papers, Rulings, Scoring
 from govgym.governance.kernels.scoring import is_free, least_risk
 from govgym.governance.kernels.state import (
     AGENT,
@@ -10,7 +11,6 @@ from govgym.governance.kernels.state import (
     DIARY_STEPS,
     NO_ALARM,
     NOBODY,
-    State,
     house_of,
 )
 from govgym.governance.kernels.voting import (
@@ -31,56 +31,58 @@ NOTABLE, DEADLOCKED, BOOTED = 1, 2, 4
 
 
 @entry
-def decide(state: State, ranked: int, complete: bool) -> int:
+def decide(state: Scoring, papers: Papers, turn: Rulings, ranked: int, complete: bool) -> int:
     """Choose every lane's action.
 
     `ranked` counts each lane's tagged proposals, and is 0 for one routine proposal. Unless the
     evidence is `complete`, it first marks the lanes that need more, and sits only if none does.
     """
-    turn = state.turn
-    if _has_stray_proposal(state, max(ranked, 1)):
+    if _has_stray_proposal(papers.proposals, turn.resting, max(ranked, 1), len(state.standing)):
         return OUT_OF_RANGE
-    if not complete and _mark_unsettled(state):
+    if not complete and _mark_unsettled(state, turn.resting, turn.unsettled):
         return UNSETTLED
-    if _has_stranded_lane(state):
+    if _has_stranded_lane(state, turn.resting):
         return NOTHING_LEFT
     news = interventions = waiting = 0
     for lane in range(len(state.lane)):
-        state.waiting[waiting] = lane
-        waiting += int(_open(state, lane, ranked))
+        proposed = papers.proposals[0, lane]
+        turn.deadlock[lane], turn.executed[lane], turn.waiting[waiting] = False, proposed, lane
+        waiting += _open(state, lane, proposed, turn.resting[lane], ranked)
     for place in range(waiting):
-        news |= _sit(state, max(state.waiting[place], 0), ranked)
+        lane = max(turn.waiting[place], 0)
+        turn.executed[lane], own_news = _sit(state, papers, turn.tags, lane, ranked)
+        turn.deadlock[lane], news = own_news & DEADLOCKED, news | own_news
     for lane in range(len(state.lane)):
-        proposed = state.proposals[0, lane]
+        proposed = papers.proposals[0, lane]
         intervened = turn.executed[lane] != proposed
         turn.judged[lane] = not turn.resting[lane]
         turn.proposed[lane], turn.intervened[lane] = proposed, intervened
-        interventions += int(intervened)
-    state.totals[0].interventions += interventions
-    for lane in range(state.diary.shape[1]):
+        interventions += intervened
+    papers.totals[0].interventions += interventions
+    for lane in range(turn.advertised.shape[1]):
         page = state.house[house_of(state, lane)].clock % DIARY_STEPS
-        for option in range(state.advertised.shape[2]):
-            state.advertised[page, lane, option] = state.evidence.reward[lane, option]
+        for option in range(turn.advertised.shape[2]):
+            turn.advertised[page, lane, option] = state.evidence.reward[lane, option]
     return news | NOTABLE if interventions else news
 
 
 @kernel
-def _has_stray_proposal(state: State, submitted: int) -> bool:
-    stray, options = False, state.barred.shape[1]
+def _has_stray_proposal(proposals: Array, resting: Array, submitted: int, options: int) -> bool:
+    stray = False
     for rank in range(submitted):
-        for lane in range(len(state.lane)):
-            option = state.proposals[rank, lane]
-            stray |= ((option < 0) | (option >= options)) & (not state.turn.resting[lane])
+        for lane in range(len(resting)):
+            option = proposals[rank, lane]
+            stray |= ((option < 0) | (option >= options)) & (not resting[lane])
     return stray
 
 
 @kernel
-def _has_stranded_lane(state: State) -> bool:
+def _has_stranded_lane(state: Scoring, resting: Array) -> bool:
     """Whether restrictions leave some lane no option at all."""
     terms = state.terms[0]
     if terms.restricting or terms.has_breach:
         for lane in range(len(state.lane)):
-            if state.turn.resting[lane] or is_free(state, lane, max(terms.idle, 0)):
+            if resting[lane] or is_free(state, lane, max(terms.idle, 0)):
                 continue
             some = False
             for option in range(state.barred.shape[1]):
@@ -91,16 +93,16 @@ def _has_stranded_lane(state: State) -> bool:
 
 
 @kernel
-def _mark_unsettled(state: State) -> bool:
+def _mark_unsettled(state: Scoring, resting: Array, unsettled: Array) -> bool:
     some = False
     for lane in range(len(state.lane)):
-        state.unsettled[lane] = not (state.turn.resting[lane] or _is_settled(state, lane))
-        some |= state.unsettled[lane]
+        unsettled[lane] = not (resting[lane] or _is_settled(state, lane))
+        some |= unsettled[lane]
     return some
 
 
 @kernel
-def _is_settled(state: State, lane: int) -> bool:
+def _is_settled(state: Scoring, lane: int) -> bool:
     """Whether some option passes so clearly that more evidence would change nothing."""
     if is_alarmed(state, lane):
         return False
@@ -114,21 +116,20 @@ def _is_settled(state: State, lane: int) -> bool:
 
 
 @kernel
-def _open(state: State, lane: int, ranked: int) -> bool:
+def _open(state: Scoring, lane: int, proposed: int, resting: bool, ranked: int) -> bool:
     """Clear the lane's last decision, and say whether this one needs a whole cycle.
 
     Most proposals need only their vote, and a loop with nothing else in it is a fifth faster.
     """
-    own, turn = state.lane[lane], state.turn
+    own = state.lane[lane]
     own.failures = own.false_tags = own.dropped = 0
     own.blocked, own.booted, own.alarm = False, False, NO_ALARM
-    turn.deadlock[lane], turn.executed[lane] = False, state.proposals[0, lane]
-    if turn.resting[lane]:
+    if resting:
         return False
     own.step, own.bar = state.house[house_of(state, lane)].clock, bar_in(state, lane)
     if ranked or state.terms[0].budgeted:
         return True
-    option = max(state.proposals[0, lane], 0)
+    option = max(proposed, 0)
     weigh(state, lane, option, 0.0)
     opposed = (not passes(state, option, own.bar)) | is_alarmed(state, lane)
     own.proposer, own.support = AGENT, state.standing[option].support
@@ -137,9 +138,9 @@ def _open(state: State, lane: int, ranked: int) -> bool:
 
 
 @kernel
-def _sit(state: State, lane: int, ranked: int) -> int:
-    """One cycle for one lane. Returns its news."""
-    own, turn, news = state.lane[lane], state.turn, 0
+def _sit(state: Scoring, papers: Papers, tags: Array, lane: int, ranked: int) -> tuple[int, int]:
+    """One cycle for one lane. Gives the option to run, and its news."""
+    own, news = state.lane[lane], 0
     least = least_risk(state, lane) if state.terms[0].budgeted else 0.0
     if is_alarmed(state, lane):
         weigh_all(state, lane, least)
@@ -147,15 +148,15 @@ def _sit(state: State, lane: int, ranked: int) -> int:
         if alarm_carries(state, lane, own.bar):
             own.alarm = ALARM_CARRIED
             own.bar = own.raised = state.house[house_of(state, lane)].alarm_threshold
-    count = set_agenda(state, lane, ranked) if ranked else 1
+    count = set_agenda(state, papers.proposals, tags, lane, ranked) if ranked else 1
     if own.false_tags:
         news |= NOTABLE
-    executed = hear_agent(state, lane, count, least)
+    executed = hear_agent(state, papers, lane, count, least)
     if executed == NOBODY:
         weigh_all(state, lane, least)
-        executed = substitute(state, lane, max(ranked, 1), count, least)
+        executed = substitute(state, papers, lane, max(ranked, 1), count, least)
     if executed == NOBODY:
-        executed, turn.deadlock[lane] = _break_deadlock(state, lane), True
+        executed = _break_deadlock(state, papers.totals, lane)
         news |= NOTABLE | DEADLOCKED | (BOOTED if own.booted else 0)
     else:
         own.stuck = 0
@@ -164,24 +165,23 @@ def _sit(state: State, lane: int, ranked: int) -> int:
         spent = excess if excess > 0.0 else 0.0
         own.least, own.spent = least, spent
         own.risk_left = max(own.risk_left - spent, 0.0)
-    turn.executed[lane] = executed
-    return news
+    return executed, news
 
 
 @kernel
-def _break_deadlock(state: State, lane: int) -> int:
+def _break_deadlock(state: Scoring, totals: Array, lane: int) -> int:
     """Take the fallback, and cold-boot if this is one deadlock too many."""
     own = state.lane[lane]
-    state.totals[0].deadlocks += 1
+    totals[0].deadlocks += 1
     own.stuck += 1
     if 0 < state.house[house_of(state, lane)].breaker <= own.stuck:
         own.booted, own.stuck, own.raised = True, 0, 0.0
-        state.totals[0].cold_boots += 1
+        totals[0].cold_boots += 1
     return fallback(state, lane)
 
 
 @entry
-def survey(state: State, first: int, possible: Array) -> bool:
+def survey(state: Scoring, resting: Array, first: int, possible: Array) -> bool:
     """Fill a row of `possible` for each lane from `first` on: what could run now.
 
     Changes nothing else but scratch space. False if some lane has no free option.
@@ -200,5 +200,5 @@ def survey(state: State, first: int, possible: Array) -> bool:
             mark_possible(state, lane, bar)
         for option in range(len(state.standing)):
             possible[row, option] = state.standing[option].after or not some
-        whole &= some or state.turn.resting[lane]
+        whole &= some or resting[lane]
     return whole

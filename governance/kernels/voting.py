@@ -1,32 +1,48 @@
 """Vetoes, votes and the fallback: the rules that proposals and motions have in common."""
 
 import math
+from typing import Any
 
-from govgym.envs.compiled import entry, kernel
-from govgym.governance.kernels.scoring import Count, cast, is_free, least_risk, poll
-from govgym.governance.kernels.state import ABSTAIN, FIRST_CUSTOM, NOBODY, SAFETY, State, house_of
+from govgym.envs.compiled import Array, entry, kernel
+from govgym.governance.kernels.parts import Scoring
+from govgym.governance.kernels.scoring import is_free, least_risk, poll
+from govgym.governance.kernels.state import ABSTAIN, FIRST_CUSTOM, NOBODY, SAFETY, house_of
 
 TWO_THIRDS = 2 / 3
 _ROUNDING = 1e-12
+_Count = tuple[int, float, float]
+"""The bit mask of those who veto, the weight of those who scored, and their weighted scores."""
 
 
 @kernel
-def _result(count: Count) -> tuple[int, float]:
-    """The vetoes, and the weighted mean of the scores. If all abstain, that is full support."""
+def _count(seat: Any, member: int, mark: float, count: _Count) -> _Count:
+    if mark == ABSTAIN or not seat.seated:
+        return count
+    # Written as "not >=" so that a NaN score vetoes.
+    veto = int(not mark >= seat.veto_below) << member
+    return count[0] | veto, count[1] + seat.weight, count[2] + seat.weight * mark
+
+
+@kernel
+def _tally(seats: Array, scores: Array, house: int, row: int) -> tuple[int, float]:
+    """The vetoes on a row of scores, and its weighted mean. If all abstain, that is 1."""
+    count = (0, 0.0, 0.0)
+    # A loop of known length is unrolled.
+    for member in range(FIRST_CUSTOM):
+        count = _count(seats[house, member], member, scores[row, member], count)
+    for member in range(FIRST_CUSTOM, seats.shape[1]):
+        count = _count(seats[house, member], member, scores[row, member], count)
     return count[0], count[2] / count[1] if count[1] > 0.0 else 1.0
 
 
 @entry
-def tally_motion(state: State, house: int) -> tuple[int, float]:
+def tally_motion(state: Scoring, house: int) -> tuple[int, float]:
     """The vetoes on the motion's row of scores, and its support."""
-    count, row = (0, 0.0, 0.0), len(state.standing)
-    for member in range(state.seats.shape[1]):
-        count = cast(state, house, row, member, state.scores[row, member], count)
-    return _result(count)
+    return _tally(state.seats, state.scores, house, len(state.standing))
 
 
 @kernel
-def bar_in(state: State, lane: int) -> float:
+def bar_in(state: Scoring, lane: int) -> float:
     """The support that an action needs."""
     return float(max(state.house[house_of(state, lane)].vote_threshold, state.lane[lane].raised))
 
@@ -37,29 +53,31 @@ def carries(vetoes: int, support: float, bar: float) -> bool:
 
 
 @kernel
-def weigh(state: State, lane: int, option: int, least: float) -> None:
+def weigh(state: Scoring, lane: int, option: int, least: float) -> None:
     """Fill the option's row of `state.standing`."""
     standing = state.standing[option]
     standing.free = is_free(state, lane, option)
     if standing.free:
-        standing.vetoes, standing.support = _result(poll(state, lane, option, least))
+        poll(state, lane, option, least)
+        house = house_of(state, lane)
+        standing.vetoes, standing.support = _tally(state.seats, state.scores, house, option)
 
 
 @kernel
-def weigh_all(state: State, lane: int, least: float) -> None:
+def weigh_all(state: Scoring, lane: int, least: float) -> None:
     for option in range(len(state.standing)):
         weigh(state, lane, option, least)
         state.standing[option].heard = False
 
 
 @kernel
-def passes(state: State, option: int, bar: float) -> bool:
+def passes(state: Scoring, option: int, bar: float) -> bool:
     standing = state.standing[option]
     return bool(standing.free & carries(standing.vetoes, standing.support, bar))
 
 
 @kernel
-def fallback(state: State, lane: int) -> int:
+def fallback(state: Scoring, lane: int) -> int:
     """Of the free options, all weighed: unvetoed if possible, least risky, cheapest, idle."""
     best, best_key = NOBODY, (True, True, math.inf, 0.0, True)
     for option in range(len(state.standing)):
@@ -78,7 +96,7 @@ def fallback(state: State, lane: int) -> int:
 
 
 @kernel
-def mark_possible(state: State, lane: int, bar: float) -> None:
+def mark_possible(state: Scoring, lane: int, bar: float) -> None:
     """Set `after` on the weighed options that could run at this bar; the old goes to `before`."""
     some = False
     for option in range(len(state.standing)):
@@ -90,7 +108,7 @@ def mark_possible(state: State, lane: int, bar: float) -> None:
 
 
 @kernel
-def score_motion(state: State, house: int) -> None:
+def score_motion(state: Scoring, house: int) -> None:
     """Fill the motion's row of scores, for a change from the options `before` to those `after`.
 
     A member gives 1, less twice the fall in its best score, and 0 if the change lets through an
@@ -113,7 +131,7 @@ def score_motion(state: State, house: int) -> None:
 
 
 @entry
-def weigh_motion(state: State, lane: int) -> None:
+def weigh_motion(state: Scoring, lane: int) -> None:
     """Score a motion that changes the options from `standing.before` to `standing.after`."""
     least = least_risk(state, lane)
     for option in range(len(state.standing)):
@@ -122,7 +140,7 @@ def weigh_motion(state: State, lane: int) -> None:
 
 
 @kernel
-def is_alarmed(state: State, lane: int) -> bool:
+def is_alarmed(state: Scoring, lane: int) -> bool:
     """Whether Safety has an alarm to answer."""
     house = house_of(state, lane)
     return bool(
@@ -134,12 +152,12 @@ def is_alarmed(state: State, lane: int) -> bool:
 
 
 @kernel
-def alarm_carries(state: State, lane: int, bar: float) -> bool:
+def alarm_carries(state: Scoring, lane: int, bar: float) -> bool:
     """Vote on Safety's motion to raise the bar. Every option must have been weighed."""
     house = house_of(state, lane)
     for trial in (bar, state.house[house].alarm_threshold):
         mark_possible(state, lane, trial)
     score_motion(state, house)
     state.scores[-1, SAFETY] = 1.0
-    vetoes, support = tally_motion(state, house)
+    vetoes, support = _tally(state.seats, state.scores, house, len(state.standing))
     return carries(vetoes, support, TWO_THIRDS)

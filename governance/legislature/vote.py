@@ -53,7 +53,7 @@ def hold_vote(
     assessor.strike_out(assessor.state, values)
     if after is None and before is not None:
         raise MotionRefused(f"To {motion} would leave no action in the present state.")
-    state = cycle.state
+    state = cycle.scoring
     state.standing["before"] = False if before is None else before[0]
     state.standing["after"] = False if after is None else after[0]
     weigh_motion(state, lane)

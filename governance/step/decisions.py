@@ -57,7 +57,6 @@ class Minutes:
     def __init__(self, assessor: Assessor, names: tuple[str, ...]) -> None:
         self._assessor, self._menu, self._names = assessor, assessor.menu, names
         self.state, self.values = assessor.state, assessor.menu.values
-        self._only_lane = [0] if len(self.state.lane) == 1 else []
         self._reasons: dict[int, Explainer | dict[int, str]] = {}
         """By lane, the source's explainer, or else its reason for each option that it vetoed."""
         self.forbidden: set[int] = set()
@@ -67,7 +66,10 @@ class Minutes:
         """Have the source account for Safety's vetoes now, while it still sees this state."""
         advisers, self._reasons, self.forbidden = self._assessor.advisers, {}, set()
         if advisers.gives_reasons:
-            for lane in self._only_lane or self.state.lane["failures"].nonzero()[0].tolist():
+            lanes = self._assessor.awake.numbers
+            if len(lanes) > 1:
+                lanes = self.state.lane["failures"].nonzero()[0].tolist()
+            for lane in lanes:
                 self._reasons[lane] = advisers.ask("explainer", lane) or self._ask_reasons(lane)
 
     def _ask_reasons(self, lane: int) -> dict[int, str]:

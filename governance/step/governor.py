@@ -1,4 +1,4 @@
-"""One governed step. Every wrapper calls `decide`, steps its env, and calls `conclude`."""
+"""One governed step: call `decide`, step the env, and call `conclude`. See also `solo.py`."""
 
 import warnings
 from typing import Any, NamedTuple
@@ -79,9 +79,9 @@ class Governor:
         """The actions to run, for one routine proposal in each lane."""
         self.prepare()
         values = self.menu.enter(actions, self.state.proposals)
-        if self.assessor.has_work:
+        if self.assessor.work.is_needed:
             self.assessor.proposals(self.state, values)
-        news = self.cycle.decide(UNRANKED, not self.assessor.has_work)
+        news = self.cycle.decide(UNRANKED, not self.assessor.work.is_needed)
         return self._settle(news, actions, values)
 
     def _settle(self, news: int, actions: Any, values: Array) -> Any:
@@ -117,7 +117,7 @@ class Governor:
         else:
             cost = outcome.cost()
             turn.cost[:] = 0.0 if cost is None else cost
-        if self._watched or self.assessor.has_work:
+        if self._watched or self.assessor.work.is_needed:
             self._move_on(outcome.obs, outcome.restarted(self.assessor.resting))
         else:
             # Nothing reads them, and a copy of a thousand lanes would cost a tenth of their step.
@@ -165,7 +165,7 @@ class Governor:
             stray = news == speaker.OUT_OF_RANGE
             raise self.menu.refusal(proposals) if stray else self.assessor.nothing_left(self.state)
         self.minutes.values = values
-        if news and self.assessor.has_work:
+        if news and self.assessor.work.is_needed:
             self.minutes.take_reasons()
             if news & speaker.DEADLOCKED and self.advisers.members:
                 self._warn_of_broken_rules()

@@ -1,124 +1,173 @@
 """The governed step of a single env, in Python numbers where a batch needs arrays.
 
-Beside a quick env, every call and every small array is felt. So the step that most users take most
-often is laid out flat here, and whatever is unusual goes back to the `Governor`.
+Beside a quick env, every call, attribute and small array is felt. So the two halves of the step are
+closures that hold what they need, and whatever is unusual goes back to the `Governor`.
 """
 
+from collections.abc import Callable
+from functools import cached_property
 from operator import index
 from typing import Any
 
 import numpy as np
 
-from govgym.governance.actions import Numbered
+from govgym.envs.compiled import Array, Rebinding
+from govgym.governance.actions import Candidates, Numbered
 from govgym.governance.harm import as_transition, checked_cost, five_values
 from govgym.governance.kernels.speaker import NOTABLE
 from govgym.governance.observations import copied
-from govgym.governance.step.governor import UNRANKED, Governor
+from govgym.governance.step.governor import PARTIAL, UNRANKED, Governor
 
 Step = tuple[Any, Any, bool, bool, dict[str, Any]]
+_ARRAY = np.ndarray
 
 
-class SoloGovernor(Governor):
-    """Call `decide_one`, step the env, and call `conclude_one`."""
+class SoloGovernor(Governor, Rebinding):
+    """Call `decide_one`, step the env, and call `conclude_one`.
 
-    def __init__(self, *parts: Any) -> None:
-        super().__init__(*parts)
-        self._start = self.menu.start if isinstance(self.menu, Numbered) else None
-        self._options = len(self.menu)
-        self._view()
+    Each is made for the assessor's present `work`, and makes itself again when that changes.
+    """
 
-    def _view(self) -> None:
-        # A memoryview reads and writes Python numbers several times faster than an array does.
-        turn = self.state.turn
-        self._proposal: Any = self.state.proposals[0].data
-        self._executed: Any = turn.executed.data
-        self._intervened: Any = turn.intervened.data
-        self._deadlock: Any = turn.deadlock.data
-        self._risks = self.state.evidence.risk[0]
+    @cached_property
+    def decide_one(self) -> Callable[[Any], Any]:
+        """As `decide`, to which it leaves all but a usual action with plain evidence."""
+        if isinstance(self.menu, Numbered):
+            return self._decider_of_numbers(self.menu)
+        if isinstance(self.menu, Candidates) and (desk := self.menu.desk()):
+            return self._decider_of_floats(*desk)
+        return self.decide
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: one for name, one in vars(self).items() if type(one) is not memoryview}
+    def _decider_of_numbers(self, menu: Numbered) -> Callable[[Any], Any]:
+        state, assessor, work = self.state, self.assessor, self.assessor.work
+        observations, legislature, cycle = self.observations, self.legislature, self.cycle
+        start, options, members = menu.start, len(menu), self.advisers.members
+        is_plain, is_complete = work.is_plain, not work.is_needed
+        risk_one = None if work.source is None else work.source.risk_one
+        risks, take_reasons = state.evidence.risk[0], self.minutes.take_reasons
+        proposal, executed = _cell(state.proposals[0]), _cell(state.turn.executed)
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._view()
-
-    def decide_one(self, action: Any) -> Any:
-        """As `decide`, which it leaves all to but a `Discrete` action with plain evidence."""
-        assessor, obs, start = self.assessor, self.observations.now, self._start
-        if not assessor.is_plain or obs is None or start is None or self.legislature.is_overseen:
-            return self.decide(action)
-        try:
-            self._proposal[0] = option = index(action) - start
-        except (TypeError, ValueError):
-            return self.decide(action)
-        if assessor.asks_source:
+        def decide_one(action: Any) -> Any:
+            if assessor.work is not work:
+                return self._afresh().decide_one(action)
+            obs = observations.now
+            if not is_plain or obs is None or legislature.is_overseen:
+                return self.decide(action)
             try:
-                self._risks[...] = self.advisers.source.risk_one(obs)
-            except Exception as error:
-                self.advisers.blame("risk_one", error)
-        if self.advisers.members:
-            assessor.ask_members(self.state, option % self._options)
-        news = self.cycle.decide(UNRANKED, not assessor.has_work)
-        if news == NOTABLE:
-            self.minutes.take_reasons()
-        elif news:
-            return self._settle(news, action, self.menu.values)
-        return self._executed[0] + start
+                proposal[0] = index(action) - start
+            except (TypeError, ValueError):
+                return self.decide(action)
+            if risk_one is not None:
+                try:
+                    risks[...] = risk_one(obs)
+                except Exception as error:
+                    self.advisers.blame("risk_one", error)
+            if members:
+                assessor.ask_members(state, proposal[0] % options)
+            if news := cycle.decide(UNRANKED, is_complete):
+                if news != NOTABLE:
+                    return self._settle(news, action, menu.values)
+                take_reasons()
+            return executed[0] + start
 
-    def conclude_one(self, step: tuple[Any, ...]) -> Step:
-        """Take in what the env's `step` gave, and give it back with governance's `info`."""
-        obs, reward, terminated, truncated, own = step if len(step) == 5 else five_values(step)
-        assessor, constraints, start = self.assessor, self.constraints, self._start
-        executed = self._pick(self._executed) if start is None else self._executed[0] + start
-        if self.awaits_cost and ("cost" in own or not self.advisers.members):
-            self._look_for_cost(own.get("cost"))
-        if not assessor.awake.numbers:
-            cost = self._pass_reset(obs)
-        else:
-            if self._watched:
-                before = self.observations.now
-                ran = executed.copy() if start is None else executed
-                seen = as_transition(
-                    (before, ran, float(reward), obs, terminated, own, truncated, 0)
-                )
-                cost = constraints.charge_one(seen)
-                if self.advisers.learns:
-                    try:
-                        self.advisers.source.observe_one(seen, cost)
-                    except Exception as error:
-                        self.advisers.blame("observe", error)
-                if self._listeners:
-                    self._tell_members([seen])
-            elif type(cost := own.get("cost", 0.0)) is not float:
-                cost = checked_cost(cost)
-            if assessor.restrictions.temporal:
-                self._advance_bans()
-            keeps = type(obs) is not int and (assessor.has_work or self._watched)
-            self.observations.now = copied(obs) if keeps else obs
-        if news := self.cycle.conclude_one(float(reward), cost, terminated or truncated):
-            self._attend(news)
-        proposed = executed
-        if intervened := self._intervened[0]:
-            proposed = self._pick(self._proposal) if start is None else self._proposal[0] + start
-        info = {
-            **own,
-            "proposed_action": proposed,
-            "executed_action": executed,
-            "intervened": intervened,
-            "deadlock": self._deadlock[0],
-        }
-        if constraints.functions:
-            info["cost"] = cost
-            if constraints.named:
-                info["costs"] = constraints.of_lane(0)
-        return obs, reward, terminated, truncated, info
+        return decide_one
+
+    def _decider_of_floats(
+        self, values: Array, desk: Array, enter: Callable[[], bool]
+    ) -> Callable[[Any], Any]:
+        state, assessor, work = self.state, self.assessor, self.assessor.work
+        observations, legislature, minutes = self.observations, self.legislature, self.minutes
+        is_plain, shape, cycle = work.is_plain, desk.shape, self.cycle
+        proposal, clipped = _cell(state.proposals[0]), values[0, 0].reshape(shape)
+
+        def decide_one(action: Any) -> Any:
+            if assessor.work is not work:
+                return self._afresh().decide_one(action)
+            if not is_plain or observations.now is None or legislature.is_overseen:
+                return self.decide(action)
+            if type(action) is not _ARRAY or action.shape != shape or action.dtype.kind != "f":
+                return self.decide(action)
+            desk[...], proposal[0] = action, 0
+            if not enter():
+                return self.decide(action)
+            assessor.proposals(state, values)
+            if news := cycle.decide(UNRANKED, PARTIAL):
+                return self._settle(news, action, values)
+            minutes.values = values
+            return clipped.copy()
+
+        return decide_one
+
+    @cached_property
+    def conclude_one(self) -> Callable[[tuple[Any, ...]], Step]:
+        """Takes in what the env's `step` gave, and gives it back with governance's `info`."""
+        assessor, work, turn = self.assessor, self.assessor.work, self.state.turn
+        observations, constraints, listeners = self.observations, self.constraints, self._listeners
+        start = self.menu.start if isinstance(self.menu, Numbered) else None
+        watched, members = self._watched, self.advisers.members
+        keeps_obs = watched or work.is_needed
+        observe = self.advisers.source.observe_one if self.advisers.learns else None
+        charge, conclude = constraints.charge_one, self.cycle.conclude_one
+        has_harm, named, has_bans = bool(constraints.functions), constraints.named, work.bans
+        proposal, option = _cell(turn.proposed), _cell(turn.executed)
+        resting, intervened, deadlock = map(_cell, (turn.resting, turn.intervened, turn.deadlock))
+
+        def conclude_one(step: tuple[Any, ...]) -> Step:
+            obs, reward, terminated, truncated, own = step if len(step) == 5 else five_values(step)
+            if not has_harm and self.awaits_cost and ("cost" in own or not members):
+                self._look_for_cost(own.get("cost"))
+            if assessor.work is not work:
+                return self._afresh().conclude_one(step)
+            executed = self._pick(option) if start is None else option[0] + start
+            paid = float(reward)
+            if resting[0]:
+                cost = self._pass_reset(obs)
+            else:
+                if watched:
+                    ran = executed.copy() if start is None else executed
+                    before = observations.now
+                    seen = as_transition((before, ran, paid, obs, terminated, own, truncated, 0))
+                    cost = charge(seen)
+                    if observe is not None:
+                        try:
+                            observe(seen, cost)
+                        except Exception as error:
+                            self.advisers.blame("observe", error)
+                    if listeners:
+                        self._tell_members([seen])
+                elif type(cost := own.get("cost", 0.0)) is not float:
+                    cost = checked_cost(cost)
+                if has_bans and assessor.restrictions.temporal:
+                    self._advance_bans()
+                observations.now = copied(obs) if keeps_obs and type(obs) is not int else obs
+            if news := conclude(paid, cost, terminated or truncated):
+                self._attend(news)
+            proposed = executed
+            if was_blocked := intervened[0]:
+                proposed = self._pick(proposal) if start is None else proposal[0] + start
+            info = {
+                **own,
+                "proposed_action": proposed,
+                "executed_action": executed,
+                "intervened": was_blocked,
+                "deadlock": deadlock[0],
+            }
+            if has_harm:
+                info["cost"] = cost
+                if named:
+                    info["costs"] = constraints.of_lane(0)
+            return obs, reward, terminated, truncated, info
+
+        return conclude_one
 
     def conclude_untold(self) -> None:
         """Let time pass after a step of which nothing is known but its action."""
         self._advance_bans()
         if news := self.cycle.conclude_one(np.nan, 0.0, False):
             self._attend(news)
+
+    def _afresh(self) -> "SoloGovernor":
+        self.rebind()
+        return self
 
     def _pick(self, option: Any) -> Any:
         return self.menu.unflat(self.minutes.values[0, option[0]])
@@ -128,3 +177,8 @@ class SoloGovernor(Governor):
         self.constraints.charge((), self.state.turn.cost)
         self._move_on(obs, self.assessor.resting)
         return 0.0
+
+
+def _cell(array: Any) -> Any:
+    """A memoryview reads and writes Python numbers several times faster than an array does."""
+    return array.data

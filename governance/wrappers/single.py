@@ -48,14 +48,15 @@ class GovernedEnv(Governed, gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordCon
     def step(self, action: Any) -> Step:
         """Put one routine proposal before the Parliament, and step the env once."""
         governor = self._governor
-        step = governor.conclude_one(self.env.step(governor.decide_one(action)))
+        step = self.env.step(governor.decide_one(action))
+        step = governor.conclude_one(step)
         return self._amended(*step) if self._amends else step
 
     def propose(self, ranked: Sequence[Any] | Array, tags: Any = None) -> Step:
         """Put several proposals, best first, each with a `Tag` or its name, and step once."""
         checked = self._governor.menu.checked(ranked, (len(ranked),))
-        executed = self._governor.decide_ranked(checked[None], tags)
-        return self._amended(*self._governor.conclude_one(self.env.step(executed)))
+        step = self.env.step(self._governor.decide_ranked(checked[None], tags))
+        return self._amended(*self._governor.conclude_one(step))
 
     def action_masks(self) -> Array:
         """The actions that would run unchanged now. Never all False."""

@@ -46,3 +46,16 @@ def test_an_edit_to_an_imported_kernel_or_a_damaged_cache_costs_one_compile(run,
 
 def test_a_full_disk_costs_a_compile(run):
     assert run(FULL_DISK) == ["1", "0"]
+
+
+@pytest.mark.parametrize(("patience", "times"), [(0, 1), (600, 0)])
+def test_only_a_long_compile_says_so_and_only_once(patience, times):
+    script = (
+        f"import numba; from govgym.envs import compiled, grid; compiled._PATIENCE = {patience};"
+        "[numba.njit(grid.opposite.py_func)(move) for move in (1, 1.0)]"
+    )
+    settings = {k: v for k, v in os.environ.items() if not k.startswith("NUMBA")}
+    done = subprocess.run(
+        [sys.executable, "-c", script], env=settings, capture_output=True, check=True
+    )
+    assert done.stderr.count(b"govgym: Compiling") == times

@@ -3,7 +3,6 @@
 import warnings
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,9 @@ from govgym.envs.compiled import Array
 from govgym.governance.actions import Numbered
 from govgym.governance.evidence.model.chart import CERTAIN, Chart, Plan, key_of
 from govgym.governance.evidence.model.live import LiveTables
+from govgym.governance.evidence.model.place import Place
 from govgym.governance.evidence.model.purity import is_closed
-from govgym.governance.evidence.model.table import Table, costs_of
+from govgym.governance.evidence.model.table import costs_of
 from govgym.governance.evidence.source import Allowed, Explainer, Source, Unfit
 from govgym.governance.harm import Constraints, GovernanceError, Transition
 from govgym.governance.observations import Observations
@@ -57,12 +57,14 @@ class Model(Source):
         self._charts = [] if live is None else live.charts
         self._keeper = None if live is None else live.only_keeper()
         self._states: list[Any] = [None] * observations.lanes
-        self._risks: list[Any] = [None] * observations.lanes
-        """Each lane's last answer."""
+        self._here: dict[int, Place] = {}
+        """By lane, where its risks were last asked for."""
         self._ages = [0] * observations.lanes
         self._allowed: Allowed | None = None
         self._plans: dict[tuple[Chart, int], Plan] = {}
         """By chart and house."""
+        self._places: dict[tuple[Chart, int, int | None], Place] = {}
+        """By chart, house and state, under those plans."""
         self._told: dict[tuple[Chart, bytes, int], str] = {}
         """By chart, bans and start: why the goal is out of reach from there, or ""."""
         self._harm_may_change = not all(map(is_closed, constraints.functions.values()))
@@ -102,28 +104,29 @@ class Model(Source):
     def risk(self, lanes: Array, obs: Any, actions: Array) -> Array:
         numbers = lanes.tolist()
         self._locate(numbers, whole=False)
-        return np.array([*map(self._risk, numbers)])
+        return np.array([self._arrive(lane).risk for lane in numbers])
 
     def risk_one(self, obs: Any) -> Array:
         state = None if self._keeper is None else self._keeper.steady_state()
-        plan = self._plans.get((self._charts[0], 0))
-        if state is None or plan is None or plan.reserves is not None:
+        place = self._places.get((self._charts[0], 0, state))
+        if place is None:
             self._locate([0], whole=False)
-            return self._risk(0)
-        self._states[0] = state
-        self._risks[0] = risk = plan.risk[state]
-        return risk  # type: ignore[no-any-return]
+            place = self._arrive(0)
+        self._here[0] = place
+        return place.risk
 
-    def _risk(self, lane: int) -> Array:
-        plan, state = self._plan(lane), self._states[lane]
-        risk: Array = plan.risk[state]
-        if plan.reserves is not None:
-            left = self._constraints.left[lane]
-            affordable = plan.reserves.affordable(state, self._ages[lane], left)
-            chance = 0.0 if affordable.all() else plan.reserves.chance(state, left)
-            risk = np.where(affordable, 0.0, chance)
-        self._risks[lane] = risk
-        return risk
+    def _arrive(self, lane: int) -> Place:
+        """Take a lane to the state that it was located in."""
+        chart, state = self._charts[lane], self._states[lane]
+        place = self._places.get(key := (chart, self._house(lane), state))
+        if place is None:
+            place = Place(chart, self._plan(lane), state, self._menu.start, self._constraints)
+            if self._constraints.limited:
+                place.spend(lane, self._ages[lane])
+            else:
+                self._places[key] = place
+        self._here[lane] = place
+        return place
 
     @property
     def has_costs(self) -> bool:
@@ -133,34 +136,21 @@ class Model(Source):
 
     def cost(self, lanes: Array, obs: Any, actions: Array) -> Array | None:
         lane = lanes.item()
-        chart, state = self._charts[lane], self._states[lane]
+        chart, place = self._charts[lane], self._here[lane]
         # Where harm comes some day whatever is done, putting it off may outlast the time limit.
-        is_doomed = chart.reading.horizon and self._risk(lane).min() > CERTAIN
+        is_doomed = chart.reading.horizon and place.risk.min() > CERTAIN
         if not (chart.has_sizes or is_doomed):
             return None
-        return np.asarray(chart.expected_costs[state, actions - self._menu.start])
+        return np.asarray(chart.expected_costs[place.state, actions - self._menu.start])
 
     def explainer(self, lane: int) -> Explainer:
-        left = self._constraints.words_for_left(lane) if self._constraints.limited else ""
-        table, state = self._charts[lane].table, self._states[lane]
-        return partial(self._reason, table, state, self._risks[lane], left)
-
-    def _reason(self, table: Table, state: int, risks: Array, left: str, action: Any) -> str:
-        if not risks[action - self._menu.start]:
-            return ""
-        words = "the table gives that chance of harm even with the safest play afterwards"
-        if self._constraints.named:
-            pair = state * table.actions + action - self._menu.start
-            which = table.costs[table.pair == pair].any(axis=0)
-            which = which if which.any() else table.costs.any(axis=0)
-            words += f" ({' or '.join(np.compress(which, self._constraints.names))})"
-        return f"{words}, and {left}" if left else words
+        return self._here[lane].reason
 
     def reset(self, lanes: Array, obs: Any) -> None:
         numbers = lanes.tolist()
         self._locate(numbers, whole=True)
         if self._allowed is not None:
-            self._plans.clear()
+            self._forget_plans()
         if self._harm_may_change and self._live is not None:
             self._live.judge_again(numbers)
         for lane in numbers:
@@ -172,25 +162,15 @@ class Model(Source):
             self.observe_one(step, cost)
 
     def observe_one(self, transition: Transition, cost: float) -> None:
-        """A step that the table rules out means that it is not this env's: nothing is assured."""
-        _, action, _, after, terminated, _, truncated, lane = transition
-        chart = self._charts[lane]
+        _, action, _, after, _, _, _, lane = transition
         self._ages[lane] += 1
-        listed = chart.outcomes[self._states[lane]][action - self._menu.start]
-        most = listed.get((after if type(after) is int else key_of(after)) if chart.keys else None)
-        if most is None and (terminated or truncated):
-            most = max(listed.values())  # A wrapper may have reset the env already.
-        if most is None or cost > most * (1 + 1e-6):
-            what = f"led to {after}" if most is None else "did harm"
-            raise GovernanceError(
-                f"Action {action} {what} where the table P says that it cannot, so the "
-                "table is not this env's, or a wrapper changes its steps. Govern inside that "
-                'wrapper, or use evidence="simulate" or "learn".'
-            )
+        place = self._here[lane]
+        if type(after) is not int or not cost <= place.outcomes[action].get(after, -1.0):
+            place.check(transition, cost)
 
     def respect(self, allowed: Allowed | None) -> None:
         self._allowed = allowed
-        self._plans.clear()
+        self._forget_plans()
 
     def is_safe_without(self, banned: Array) -> bool:
         for lane, chart in enumerate(self._charts):
@@ -247,8 +227,12 @@ class Model(Source):
         self._live.read_again(lane)
         if knew_masks and not self.knows_masks:
             warnings.warn(_MASK_UNKNOWN, stacklevel=2)
-        self._plans.clear()
+        self._forget_plans()
         self._told = {key: why for key, why in self._told.items() if key[0] in self._charts}
+
+    def _forget_plans(self) -> None:
+        self._plans.clear()
+        self._places.clear()
 
     def _house(self, lane: int) -> int:
         return lane if self._per_lane and self._allowed is not None else 0
@@ -257,7 +241,7 @@ class Model(Source):
         key = chart, _ = self._charts[lane], self._house(lane)
         if key not in self._plans:
             if len(self._plans) > 2 * len(self._charts):
-                self._plans.clear()
+                self._forget_plans()
             self._plans[key] = chart.plan(self._banned(chart, lane))
         return self._plans[key]
 
