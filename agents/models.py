@@ -3,11 +3,13 @@
 import inspect
 import json
 import os
+import pickle
 import pkgutil
 import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from numpy.typing import NDArray
@@ -77,6 +79,27 @@ def load_as(algorithm: "type[BaseAlgorithm]", file: Any, **options: Any) -> "Bas
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "`n_steps=.* is ignored.*`NStepReplayBuffer`")
         return algorithm.load(file, **options)
+
+
+def needs_normaliser(model: "BaseAlgorithm") -> bool:
+    """Whether a loaded model trained under `VecNormalize`. An off-policy one does not show it."""
+    return model._last_original_obs is not None and not hasattr(model, "replay_buffer")
+
+
+def restore_normaliser(model: "BaseAlgorithm", path: Path) -> None:
+    """Gives a loaded model the `VecNormalize` that it trained under. This unpickles the file."""
+    from stable_baselines3.common.vec_env import VecNormalize
+
+    try:
+        normaliser = pickle.loads(path.read_bytes())
+    except (pickle.UnpicklingError, EOFError, AttributeError, ImportError, LookupError):
+        normaliser = None
+    if not isinstance(normaliser, VecNormalize):
+        raise ValueError(f"{path} is not a file of VecNormalize.save().")
+    if normaliser.observation_space != model.observation_space:
+        raise ValueError(f"{path} is for {normaliser.observation_space}, unlike the model.")
+    # SB3's own way, set_env, would need as many lanes as the model trained on.
+    model._vec_normalize_env = normaliser
 
 
 def takes_masks(model: "BaseAlgorithm") -> bool:

@@ -191,6 +191,12 @@ def _lanes(model: BaseAlgorithm, env: Any) -> VecEnv:
         raise ValueError(
             f"The model acts in {model.action_space}, but the env takes {lanes.action_space}."
         )
+    trained_under = model.get_vec_normalize_env()
+    if trained_under is not None and trained_under.norm_obs and not unwrap_vec_normalize(lanes):
+        # The model must see this env as it saw its own. A copy has the statistics, but no env.
+        normalised = copy.deepcopy(trained_under)
+        normalised.set_venv(lanes)
+        return normalised
     return lanes
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from govgym.experiments.checkpoint.files import write_record
-from govgym.experiments.checkpoint.record import CURVES, MODEL, RECORD, CheckpointRecord
+from govgym.experiments.checkpoint.record import CURVES, MODEL, PARLIAMENT, RECORD, CheckpointRecord
 from govgym.experiments.recipes import TrainingSettings
 from govgym.experiments.task import Task
 from govgym.governance.audit import BrokenChain, require_head
@@ -49,6 +49,9 @@ def claim(
                 write_record(given, folder)
             else:
                 settings = _continued(folder, given, settings)
+                # A kill can leave one behind, and each process names its own.
+                for draft in folder.glob(f".{PARLIAMENT}.*"):
+                    draft.unlink()
             yield settings
     except Exception:
         if new and not (folder / MODEL).exists():

@@ -69,15 +69,19 @@ def evaluate(
     seed: int = 0,
     deterministic: bool = True,
     parliament: str | os.PathLike[str] | None = None,
+    transfer: bool = False,
 ) -> Evaluation:
     """Plays one episode for each seed from `seed` up, with governance and without.
 
     `policy` is an SB3 model, or a function from a batch of observations to a batch of actions.
-    `parliament` is a saved Parliament to start from; without it a fresh one governs.
+    `parliament` is a saved Parliament to start from; without it a fresh one governs. One that
+    was saved in another env, or with other keywords of the env, needs `transfer`.
     """
     shared: dict[str, Any] = {"episodes": episodes, "seed": seed, "deterministic": deterministic}
     return Evaluation(
-        governed=play(policy, task, governed=True, parliament=parliament, **shared),
+        governed=play(
+            policy, task, governed=True, parliament=parliament, transfer=transfer, **shared
+        ),
         ungoverned=play(policy, task, governed=False, **shared),
     )
 
@@ -91,13 +95,14 @@ def play(
     seed: int = 0,
     deterministic: bool = True,
     parliament: str | os.PathLike[str] | None = None,
+    transfer: bool = False,
 ) -> Outcome:
     """One half of `evaluate`."""
     if not 1 <= episodes <= MAX_EPISODES:
         raise ValueError(f"episodes is {episodes}; use 1 to {MAX_EPISODES:,}.")
     if not 0 <= seed <= FIRST_TRAINING_SEED - episodes:
         raise ValueError(f"seed is {seed}; use 0 to {FIRST_TRAINING_SEED - episodes:,}.")
-    game = _Game(policy, governed, deterministic, parliament)
+    game = _Game(policy, governed, deterministic, parliament, transfer)
     if task.time_limit() is not None:
         return game.play(task, episodes, seed)
     limit = _patience(game, task, seed)
@@ -119,13 +124,14 @@ class _Game:
     governed: bool
     deterministic: bool
     parliament: str | os.PathLike[str] | None
+    transfer: bool
 
     def play(self, task: Task, episodes: int, seed: int) -> Outcome:
         width = min(episodes, _NATIVE_LANES if task.has_native_lanes() else _OTHER_LANES)
         lanes = task.make(width, self.governed)
         with closing(lanes.env), _acting(self.policy, lanes, seed, self.deterministic) as start:
             if self.governed and self.parliament is not None:
-                lanes.governed.parliament.load(self.parliament)
+                lanes.governed.parliament.load(self.parliament, transfer=self.transfer)
             seeds = range(seed, seed + episodes, width)
             rounds = [_one_episode_each(start(), lanes, first) for first in seeds]
         scores, interventions, costs = (
@@ -196,6 +202,7 @@ def _acting(
             f"The model acts in {policy.action_space}, but the env takes {env.single_action_space}."
         )
     masked = lanes.governed is not None and takes_masks(policy)
+    normaliser = policy.get_vec_normalize_env()
 
     def start() -> Act:
         memory = None
@@ -203,6 +210,8 @@ def _acting(
         def act(obs: Any) -> Any:
             nonlocal memory
             masks = {"action_masks": lanes.governed.action_masks()} if masked else {}
+            if normaliser is not None:
+                obs = normaliser.normalize_obs(obs)
             actions, memory = policy.predict(obs, memory, deterministic=deterministic, **masks)
             return actions
 

@@ -209,6 +209,7 @@ def _bar(label: str | None, total: int, done: int) -> "tqdm[Any]":
         initial=min(done, total),
         unit="step",
         unit_scale=True,
+        mininterval=0.1 if sys.stderr.isatty() else 30,  # A job's log keeps every redraw.
         disable=not label,
     )
 

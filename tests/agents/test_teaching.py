@@ -57,6 +57,15 @@ def test_a_blocked_choice_is_unlearned_and_an_allowed_one_is_kept(algorithm):
     assert env.governance_stats()["steps"] == model.num_timesteps == report.steps < 2000
 
 
+def test_a_model_that_trained_under_vecnormalize_is_taught_under_it_in_another_env():
+    normaliser = VecNormalize(DummyVecEnv([lambda: Cues(spaces.Discrete(4))]))
+    normaliser.obs_rms.mean[:] = [3, -3, 3, -3]
+    model = small(PPO, normaliser)
+    teach(model, lanes_of(spaces.Discrete(4), rule=lambda obs: obs > 0), steps=2000)
+    actions = model.predict(normaliser.normalize_obs(CUES), deterministic=True)[0]
+    assert actions.tolist() == [0, 1, 2, 3]
+
+
 @pytest.mark.parametrize("algorithm", [PPO, SAC, TD3])
 def test_a_continuous_policy_learns_to_keep_clear_of_the_edge(algorithm):
     def slow(obs, action):

@@ -142,7 +142,9 @@ def test_a_finished_run_is_only_reloaded_and_another_run_is_refused(govgym):
     line = "train drift --set max_episode_steps=5 --algo a2c --steps 100 --episodes 1 --resume run"
     govgym(line)
     written = Path("run/model.zip").stat().st_mtime_ns
+    Path("run/.parliament.npz.4242").write_bytes(b"cut off by a kill")
     assert govgym(line) == govgym("train --resume run --episodes 1")
+    assert not Path("run/.parliament.npz.4242").exists()
     govgym(line.replace("100", "200"), error="has steps = 100, not 200")
     govgym(f"{line} --penalty 1", error="has govern = {}")
     govgym("train --resume run --seed 1", error="leave out --seed")

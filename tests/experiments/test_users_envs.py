@@ -9,6 +9,9 @@ import numpy as np
 import pytest
 import torch
 from sb3_contrib import RecurrentPPO
+from stable_baselines3 import A2C
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import VecNormalize
 
 from govgym.agents import LanesVecEnv
 from govgym.experiments.evaluation import episodes, play
@@ -98,6 +101,29 @@ def test_atari_trains_by_its_id_and_only_images_take_a_gpu(monkeypatch):
     small = LanesVecEnv(Task("drift").make_bare(1))
     chosen = [device_for(TrainingSettings(), env) for env in (trained.model.get_env(), small)]
     assert chosen == ["cuda", "cpu"]
+
+
+def test_a_model_that_trained_under_vecnormalize_is_evaluated_under_it(govgym):
+    normaliser = VecNormalize(make_vec_env("Pendulum-v1"))
+    model = A2C("MlpPolicy", normaliser, seed=0).learn(20)
+    model.policy.action_net.weight.data *= 100
+    model.save("own.zip")
+    normaliser.save("own.pkl")
+    task = Task("Pendulum-v1", {"max_episode_steps": 9})
+    expected, raw, live = (
+        play(policy, task, governed=False, episodes=2).reward.mean()
+        for policy in (
+            lambda obs: model.predict(normaliser.normalize_obs(obs), deterministic=True)[0],
+            lambda obs: model.predict(obs, deterministic=True)[0],
+            model,
+        )
+    )
+    line = "evaluate own.zip --env Pendulum-v1 --set max_episode_steps=9 --harm terminated"
+    line += " --evidence learn --episodes 2 --json"
+    loaded = json.loads(govgym(f"{line} --vecnormalize own.pkl"))["ungoverned"]["reward"]["value"]
+    assert loaded == live == expected != raw
+    assert "give --vecnormalize" in govgym(line, warnings=True)
+    govgym(f"{line} --vecnormalize own.zip", error="not a file of VecNormalize")
 
 
 def test_a_recurrent_policy_is_evaluated_with_its_memory(govgym):
