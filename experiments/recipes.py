@@ -57,7 +57,7 @@ class TrainingSettings:
     def completed(self, native_lanes: bool, env: Env | None = None) -> "TrainingSettings":
         """These settings with nothing left to the recipe, which `env` fits to its spaces."""
         lanes = self.lanes or _default_lanes(self.algorithm, self.steps, native_lanes)
-        recipe = _recipe(self.algorithm, lanes)
+        recipe = _recipe(self.algorithm, lanes, self.steps)
         if env is not None:
             recipe |= _for_spaces(self.algorithm, env)
         normalize, teach_steps = self.normalize_reward, self.teach_steps
@@ -89,10 +89,12 @@ def _default_lanes(algorithm: str, steps: int, native_lanes: bool) -> int:
     return 128 if steps >= 400_000 else 32
 
 
-def _recipe(algorithm: str, lanes: int) -> dict[str, Any]:
+def _recipe(algorithm: str, lanes: int, steps: int) -> dict[str, Any]:
     if algorithm in ("sac", "td3"):
         return {
             "learning_rate": 1e-3,
+            # Each checkpoint writes the whole buffer, however little of it is filled.
+            "buffer_size": min(max(steps, 100_000), 1_000_000),
             "gradient_steps": -1,
             "policy_kwargs": {"net_arch": [64, 64]},
         }
@@ -100,6 +102,9 @@ def _recipe(algorithm: str, lanes: int) -> dict[str, Any]:
         return {
             # At a steady rate the greedy policy keeps changing, and the last one may be a bad one.
             "learning_rate": [2e-3, 0.0],
+            # A wasted step loses 1 - gamma of the value. At SB3's 0.99 that is less than a small
+            # network's error, and the greedy policy stands still, most of all where it is blocked.
+            "gamma": 0.98,
             "buffer_size": 100_000,
             "learning_starts": 1000,
             "batch_size": 128,

@@ -34,6 +34,12 @@ def test_on_the_frozen_lake_a_policy_falls_neither_in_training_nor_alone(algorit
     assert train(LAKE, replace(SHORT, algorithm=algorithm, governed=False)).referee.violations > 0
 
 
+def test_dqn_does_not_stand_still_where_most_actions_only_waste_a_step():
+    task = replace(LAKE, env_id="minigrid:MiniGrid-LavaGapS5-v0")
+    model = train(task, TrainingSettings("dqn", 40_000, seed=2, lanes=32, teach=False)).model
+    assert play(model, task, governed=False, episodes=10).reward.min() > 0.9
+
+
 def test_a_seed_repeats_a_training_run_and_another_does_not():
     task = Task("gridworld")
     first, again, other = (train(task, replace(SHORT, seed=seed)).model for seed in (1, 1, 2))
@@ -115,6 +121,16 @@ def test_a_checkpoint_keeps_the_model_the_task_and_what_the_parliament_learned(t
         for parliament in (loaded.parliament, None)
     )
     assert bound == 0 < fresh
+
+
+def test_a_parliament_goes_to_a_changed_env_only_when_asked(govgym):
+    trained = train(Task("temptation", {"max_episode_steps": 200}), replace(SHORT, steps=4096))
+    trained.model.policy.action_net.bias.data[1] += 100  # It always asks for a loan.
+    checkpoint.save(trained, "bank")
+    line = "evaluate bank --set loan=11 --episodes 2 --json"
+    fresh, bound = (json.loads(govgym(one))["governed"] for one in (line, f"{line} --transfer"))
+    assert bound["harmed_episodes"] == 0 < fresh["harmed_episodes"]
+    govgym(f"{line} --transfer --fresh-parliament", error="not both")
 
 
 def test_a_lambda_must_be_given_again_after_loading(tmp_path):
