@@ -2,9 +2,10 @@
 
 import os
 import struct
+import textwrap
 import time
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -41,6 +42,11 @@ class EventWriter:
         event.summary.value.add(tag=tag, tensor=tensor).metadata.plugin_data.plugin_name = "text"
         self._write(event)
 
+    def prose(self, tag: str, text: str, step: int = 0) -> None:
+        """Like `text`, with long lines broken: TensorBoard would let them run off the page."""
+        lines = (textwrap.fill(line, 110, subsequent_indent="    ") for line in text.splitlines())
+        self.text(tag, "\n".join(lines), step)
+
     def image(self, tag: str, png: bytes, step: int = 0) -> None:
         """Shows the content of a PNG file."""
         event = Event(step=step)
@@ -56,12 +62,26 @@ class EventWriter:
         trial = hparams_pb(dict(values), trial_id=f"{name} {uuid.uuid4().hex[:4]}")
         self._write(Event(summary=trial))
 
-    def table_columns(self, settings: Iterable[str], tags: Iterable[str]) -> None:
-        """Limits the HParams table of all runs to these; otherwise every curve gets a column."""
-        from tensorboard.plugins.hparams.summary_v2 import HParam, Metric, hparams_config_pb
+    def table_columns(self, rows: Sequence[Mapping[str, object]], tags: Iterable[str]) -> None:
+        """Limits the HParams table of all runs to the settings of `rows`, and to these curves.
 
-        columns = hparams_config_pb(list(map(HParam, settings)), list(map(Metric, tags)))
-        self._write(Event(summary=columns))
+        TensorBoard opens on only five settings, and takes first those that are said to differ.
+        """
+        from tensorboard.plugins.hparams import metadata, plugin_data_pb2
+
+        data = plugin_data_pb2.HParamsPluginData()
+        for name, first in rows[0].items():
+            differs = any(row[name] != first for row in rows)
+            data.experiment.hparam_infos.add(name=name, differs=differs)
+        for tag in tags:
+            data.experiment.metric_infos.add().name.tag = tag
+        event = Event()
+        event.summary.value.add(
+            tag=metadata.EXPERIMENT_TAG,
+            metadata=metadata.create_summary_metadata(data),
+            tensor=metadata.NULL_TENSOR,
+        )
+        self._write(event)
 
     def restart(self, step: int) -> None:
         """Hides what earlier files of this run hold from `step` on."""

@@ -56,9 +56,9 @@ class Board:
                 writer.hyperparameters(mean.settings)
                 for name, texts in mean.texts.items():
                     for step, text in texts.items():
-                        writer.text(f"{mean.case}/{name}", text, step)
+                        writer.prose(f"{mean.case}/{name}", text, step)
         with EventWriter(self._folder / "means" / "overview") as writer:
-            writer.table_columns(mean.settings, finals)
+            writer.table_columns([one.settings for one in self._means], finals)
             writer.text("report", report)
             for picture in pictures:
                 writer.image(f"figures/{picture.stem}", picture.read_bytes())

@@ -88,7 +88,7 @@ class Board(VectorWrapper):
         """The first block, and one more each time that the run has doubled in length."""
         blocked = np.flatnonzero(info["intervened"])
         if len(blocked):
-            self.events.text("blocks", self._governed.explain(int(blocked[0])), steps)
+            self.events.prose("blocks", self._governed.explain(int(blocked[0])), steps)
             self._explain_at = 2 * steps
 
 

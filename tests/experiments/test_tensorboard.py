@@ -1,5 +1,6 @@
 import gymnasium as gym
 import pytest
+from tensorboard.plugins.hparams import metadata
 
 import govgym.envs  # noqa: F401
 from govgym.experiments.tensorboard import EventWriter, GovernanceLog
@@ -37,3 +38,14 @@ def test_a_hand_written_loop_logs_totals_rates_and_its_own_values(tmp_path, even
 def test_an_ungoverned_env_has_nothing_to_log(tmp_path):
     with pytest.raises(ValueError, match="not governed"):
         GovernanceLog(gym.make("DriftLab-v0"), tmp_path)
+
+
+def test_the_table_opens_on_settings_that_differ_and_prose_fits_the_page(tmp_path, events):
+    with EventWriter(tmp_path) as writer:
+        writer.table_columns([{"seeds": 5, "way": "a"}, {"seeds": 5, "way": "b"}], ["totals/cost"])
+        writer.prose("why", "word " * 50)
+    board = events(tmp_path)
+    content = board.PluginTagToContent("hparams")[metadata.EXPERIMENT_TAG]
+    columns = metadata.parse_experiment_plugin_data(content).hparam_infos
+    assert {one.name: one.differs for one in columns} == {"seeds": False, "way": True}
+    assert len(board.Tensors("why")[0].tensor_proto.string_val[0].splitlines()) == 3
