@@ -31,10 +31,11 @@ class Estimate(NamedTuple):
 
 
 def mean(scores: ArrayLike) -> Estimate:
-    """The mean, with Student's interval stretched on the side of the longer tail.
+    """The mean, with Student's interval widened for skew.
 
-    The stretch is the skewness term of the t statistic's Edgeworth expansion, doubled because few
-    seeds understate a skew.
+    The side of the longer tail gets the skewness term of the t statistic's Edgeworth expansion,
+    doubled because few seeds understate a skew. Both sides grow by a share of 1 / n, the order of
+    what a skew costs when the seeds do not show it at all.
     """
     values = _scores(scores)
     middle = float(values.mean())
@@ -127,6 +128,15 @@ def holm(p_values: Sequence[float | None]) -> list[float | None]:
     return adjusted
 
 
+def blind_spot(count: int, unit: str) -> str:
+    """What no interval over so many seeds or episodes allows for, in words for a report."""
+    chance = 1 - (1 - CONFIDENCE) ** (1 / count)
+    return (
+        f"What happens in up to {100 * chance:.2g}% of {unit} may be missing from these {count:,}; "
+        "no interval allows for that."
+    )
+
+
 def is_constant(scores: ArrayLike) -> bool:
     """Whether every seed gave the same score."""
     values = _scores(scores)
@@ -140,7 +150,8 @@ def _around_mean(values: Floats) -> tuple[float, float]:
     t, error = stdtrit(n - 1, _UPPER), spread / np.sqrt(n)
     skew = (((values - middle) / spread) ** 3).sum() * n / ((n - 1) * max(n - 2, 1))
     stretch = skew * (2 * t**2 + 1) / (3 * np.sqrt(n))
-    below, above = t + max(-stretch, 0), t + max(stretch, 0)
+    reach = t * (1 + 1 / n)
+    below, above = reach + max(-stretch, 0), reach + max(stretch, 0)
     return float(middle - below * error), float(middle + above * error)
 
 

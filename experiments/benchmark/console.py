@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from govgym.experiments.benchmark.results import Comparison, Mean, Results, Run, Summary
 from govgym.experiments.output.tables import number, table, with_interval
 from govgym.experiments.output.terminal import visible
+from govgym.experiments.statistics import blind_spot
 
 RUNS_SHOWN_SINGLY = 5
 _SIGNIFICANT = 0.05
@@ -36,7 +37,8 @@ def report(results: Results, verbose: bool = False) -> str:
     legend = []
     if seeds > 1:
         legend.append(
-            "Brackets hold 95% intervals over seeds; = marks a value that all seeds gave."
+            "Brackets hold 95% intervals over seeds; = marks a value that all seeds gave. "
+            + blind_spot(seeds, "seeds")
         )
         if results.comparisons:
             legend.append(

@@ -38,9 +38,12 @@ def as_text(evaluation: Evaluation) -> str:
         if evaluation.ungoverned.violations.sum() > evaluation.governed.violations.sum():
             remark = (
                 f"This policy relies on governance: without it, {harmed[1]} episodes see harm.\n"
-                "Keep it governed, or teach it for longer (--teach-steps)."
+                "Keep it governed, or train it under governance with more --teach-steps."
             )
-    lines += [table(["", "governance on", "governance off"], rows), remark]
+    lines += [table(["", "governance on", "governance off"], rows)]
+    if episodes > 1:
+        lines.append(statistics.blind_spot(episodes, "episodes"))
+    lines.append(remark)
     return "\n".join(lines).rstrip()
 
 

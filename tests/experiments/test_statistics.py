@@ -37,6 +37,16 @@ def test_intervals_of_five_seeds_hold_the_truth(statistic, shape):
     assert 0.92 <= coverage(map(statistic, SHAPES[shape](rng, (600, 5))), truth) < 0.995
 
 
+def test_the_mean_of_five_skewed_scores_is_covered_93_times_in_100():
+    trials = np.random.default_rng(1).exponential(size=(6000, 5))
+    assert coverage(map(statistics.mean, trials), 1) > 0.937  # Two standard errors to spare.
+
+
+def test_a_report_says_how_common_an_unseen_outcome_may_be():
+    assert "up to 45% of seeds" in statistics.blind_spot(5, "seeds")
+    assert "up to 3% of episodes" in statistics.blind_spot(100, "episodes")
+
+
 def test_the_interval_of_an_effect_size_holds_the_truth():
     shared, first, second = np.random.default_rng(0).normal(size=(3, 1000, 5))
     estimates = map(statistics.cohens_d, shared + first + 2, shared + second)
