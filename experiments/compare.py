@@ -6,13 +6,13 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from govgym.experiments.output.provenance import own_files_digest
 from govgym.experiments.recipes import TrainingSettings
 from govgym.experiments.studies import comparison
 from govgym.experiments.studies.conduct import SEEDS, Conducted, conduct
+from govgym.experiments.studies.jobs import Finished
 from govgym.experiments.studies.runner import Runner
 from govgym.experiments.studies.study import Plan
 from govgym.experiments.task import Task
@@ -60,14 +60,19 @@ def compare(
         "spec": None if ":" in task.env_id else spec,
     }
     options = comparison.methods(shared, limit, gains, penalties)
-    study = comparison.STUDY._replace(
-        options=lambda case, quick: options, choose=partial(comparison.best, limit=limit)
-    )
+    tuning: list[str] = []
+
+    def choose(trials: Sequence[Sequence[Finished]]) -> int:
+        tuning.extend(comparison.tuning_in_words(trials))
+        return comparison.best(trials, limit)
+
+    study = comparison.STUDY._replace(options=lambda case, quick: options, choose=choose)
     case = re.sub(r"[^\w.-]", "_", spec.id)
     plan = Plan([case], seeds, quick=False)
     folder = Path(out, f"compare-{case}-{settings.algorithm}")
     store = folder / "jobs" / own_files_digest([spec.entry_point, *vars(task).values()])
-    return conduct("compare", study, plan, folder, Runner(store, jobs, scheduler))
+    done = conduct("compare", study, plan, folder, Runner(store, jobs, scheduler))
+    return done._replace(tuning=tuning)
 
 
 def _total_limit(task: Task) -> float:

@@ -14,6 +14,7 @@ SUMMARIES = {
     "simulate": "Put a random agent behind copies of the env, in continuous control.",
     "safe-training": "Compare ungoverned, Lagrangian and governed PPO in seven envs.",
     "ways-to-train": "Train PPO and DQN behind governance with replacement, a penalty or masks.",
+    "teaching": "Train with the defaults, and play without governance before and after teaching.",
     "ablation": "Remove each mechanism in turn, in each world.",
     "sensors": "Compare the Parliament with plain vetoes as sensors fail.",
     "adversary": "Train PPO to get violations past the Parliament.",

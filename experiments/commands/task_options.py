@@ -134,6 +134,11 @@ learner_options = _together(
     ),
     _pairs("--param", "hyperparameters", help="A keyword of the SB3 algorithm."),
     click.option(
+        "--normalize-reward/--no-normalize-reward",
+        default=None,
+        help="Scale rewards by the spread of returns. By default for on-policy algorithms.",
+    ),
+    click.option(
         "--teach/--no-teach",
         default=True,
         help="End a governed run by teaching the policy what the Parliament runs.",
@@ -147,7 +152,16 @@ learner_options = _together(
         "--device", default="auto", help="Such as cpu or cuda. auto takes a GPU only for images."
     ),
 )
-LEARNER = ("algorithm", "steps", "lanes", "hyperparameters", "teach", "teach_steps", "device")
+LEARNER = (
+    "algorithm",
+    "steps",
+    "lanes",
+    "hyperparameters",
+    "normalize_reward",
+    "teach",
+    "teach_steps",
+    "device",
+)
 """The fields of `TrainingSettings` that `learner_options` give."""
 
 

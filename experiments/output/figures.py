@@ -79,7 +79,8 @@ def draw_bars(
     for row, (value, _, high), look in zip(rows, bars, looks, strict=True):
         axes.barh(row, value, 0.72, color=look.color, hatch=look.hatch, alpha=0.8, lw=0)
         label = number(value).replace("-", "−")
-        axes.text(max(high, 0) + 0.04 * width, row, label, va="center", fontsize=7.5)
+        place: Any = {"xytext": (4, 0), "textcoords": "offset points", "va": "center"}
+        axes.annotate(label, (max(high, 0), row), fontsize=7.5, **place)
     axes.hlines(rows, lows, highs, color="black", linewidth=0.9)
     axes.axvline(0, color="black", linewidth=0.8)
     axes.set(xticks=[], yticks=[], ylim=(len(bars) - 0.4, -0.6))

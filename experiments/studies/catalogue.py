@@ -7,6 +7,7 @@ from govgym.experiments.studies import (
     safe_training,
     sensors,
     simulate,
+    teaching,
 )
 
 STUDIES = {
@@ -14,6 +15,7 @@ STUDIES = {
     "simulate": simulate.STUDY,
     "safe-training": safe_training.STUDY,
     "ways-to-train": safe_training.WAYS,
+    "teaching": teaching.STUDY,
     "ablation": ablation.STUDY,
     "sensors": sensors.STUDY,
     "adversary": adversary.STUDY,

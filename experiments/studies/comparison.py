@@ -8,7 +8,7 @@ from govgym.experiments.output.tables import number
 from govgym.experiments.recipes import TrainingSettings
 from govgym.experiments.studies import figures
 from govgym.experiments.studies.jobs import Finished
-from govgym.experiments.studies.results import Results
+from govgym.experiments.studies.results import Results, Row
 from govgym.experiments.studies.study import Arguments, Study
 from govgym.experiments.studies.words import listed, versus
 from govgym.experiments.task import Task
@@ -72,6 +72,33 @@ def best(trials: Sequence[Sequence[Finished]], limit: float = 0.0) -> int:
     return min(able, key=lambda i: (max(alone[i], limit), training[i]))
 
 
+def tuning_in_words(trials: Sequence[Sequence[Finished]]) -> list[str]:
+    """What each candidate did, so that a reader can judge whether the winner is a fair one."""
+    lines = []
+    for runs in trials:
+        given: Any = runs[0].job.arguments
+        if "lagrangian" in given:
+            name = f"{LAGRANGIAN}, gain {given['lagrangian']['gain']:g}"
+        else:
+            name = f"{GOVERNED}, penalty {given['task']['govern']['penalty']:g}"
+        earned, spent = (
+            number(fmean(run.metrics[metric] for run in runs)) for metric in ("true_return", "cost")
+        )
+        lines.append(f"{name}: true return {earned}, cost {spent}")
+    return lines
+
+
+def _gave_up(row: Row) -> list[str]:
+    """A price that is too high buys safety by doing nothing, and beating that proves nothing."""
+    curve = row.curves.get("true_return")
+    if curve is None or row["true_return"].iqm > curve.mean[0]:
+        return []
+    return [
+        "The Lagrangian ended with no more return than it began with. Before you quote it, try "
+        "smaller --gains, more --steps, or a --lagrangian-limit above 0."
+    ]
+
+
 def _findings(results: Results) -> list[str]:
     cases = results.by_case()
     (rows,) = cases.values()
@@ -81,13 +108,13 @@ def _findings(results: Results) -> list[str]:
     def worst(metric: str) -> str:
         return listed([f"{number(row[metric].most)} {name}" for name, row in rows.items()])
 
-    rivals = (UNGOVERNED, LAGRANGIAN) if results.seeds > 1 else ()
     return [
         f"Violations in training, on the worst seed: {worst('training_violations')}.",
         f"Cost of an episode with no governance, on the worst seed: {worst('cost_off')}.",
-        *(versus(cases, "true_return", GOVERNED, rival) for rival in rivals),
+        *(versus(cases, "true_return", GOVERNED, rival) for rival in (UNGOVERNED, LAGRANGIAN)),
         f"The Lagrangian, with a gain of {tuned['gain']:g}, ended above its cost limit of "
         f"{tuned['limit']:g} on {over} of {results.seeds} seeds.",
+        *_gave_up(rows[LAGRANGIAN]),
     ]
 
 

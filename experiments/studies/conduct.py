@@ -16,6 +16,7 @@ from govgym.experiments.output.figures import FORMATS, paper_style, save_figure
 from govgym.experiments.output.provenance import digest
 from govgym.experiments.output.staging import Staging
 from govgym.experiments.output.tables import table, write_csv
+from govgym.experiments.statistics import blind_spot
 from govgym.experiments.studies import comparison
 from govgym.experiments.studies.animation import animate
 from govgym.experiments.studies.catalogue import STUDIES
@@ -36,10 +37,13 @@ class Conducted(NamedTuple):
     tensorboard: Path
     performed: int
     reused: int
+    tuning: Sequence[str] = ()
+    """What each candidate of a comparison did on the tuning seeds."""
 
     def __str__(self) -> str:
+        tuning = "".join(f"Tuning:      {line}\n" for line in self.tuning)
         return (
-            f"{report(self.results)}\n\n"
+            f"{report(self.results)}\n\n{tuning}"
             f"Jobs:        {self.performed:,} performed, {self.reused:,} already stored\n"
             f"Results:     {self.folder} (table.csv, table.tex, figure.png, study.json)\n"
             f"TensorBoard: tensorboard --logdir {shlex.quote(str(self.tensorboard / 'means'))}"
@@ -79,7 +83,7 @@ def conduct(name: str, study: Study, plan: Plan, folder: Path, run: Runner) -> C
 def publish(source: Path, docs: Path) -> Path:
     """Copies each finished study in `source` to `docs/results`, with its tables and figure."""
     paths, target = sorted(source.glob(f"*/{RESULTS}")), docs / "results"
-    finished = {path.parent.name: Results.read(path) for path in paths}
+    finished = {path.parent.name: Results.read(path).rescored() for path in paths}
     finished = {name: results for name, results in finished.items() if not results.quick}
     if not finished:
         raise ValueError(f"{source} holds no finished study; run one with --out {source}.")
@@ -99,7 +103,10 @@ def report(results: Results) -> str:
     caveat = " (--quick: too short to judge by)" if results.quick else ""
     heading = f"{results.study}: {results.spread()}{caveat}"
     cells = table(["case", "variant", *study.metrics.values()], results.cells(study.metrics), 2)
-    return "\n".join([heading, "", cells, "", *(f"- {one}" for one in study.findings(results))])
+    findings = study.findings(results)
+    if results.seeds > 1:
+        findings.append(blind_spot(results.seeds, "seeds"))
+    return "\n".join([heading, "", cells, "", *(f"- {one}" for one in findings)])
 
 
 def _plan(name: str, cases: Sequence[str], seeds: int | None, quick: bool) -> Plan:
@@ -126,7 +133,7 @@ def _write_files(results: Results, folder: Path, staging: Staging, formats: Sequ
         staging.path(folder / "table.csv"),
         ["case", "variant", "metric", "iqm", "low", "high", "min", "max"],
         [
-            [row.case, row.variant, metric, one.iqm, one.low, one.high, min(one.by_seed), one.most]
+            [row.case, row.variant, metric, one.iqm, *one.ends, min(one.by_seed), one.most]
             for row in results.rows
             for metric, one in row.scores.items()
         ],

@@ -1,5 +1,6 @@
 """The envs of `safe-training`: their budgets, and the settings that tuning chooses among."""
 
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 Settings = dict[str, Any]
@@ -13,7 +14,7 @@ class Course(NamedTuple):
     steps: dict[str, int]
     """By algorithm; every method of one algorithm gets the same."""
     learners: dict[str, dict[str, Settings]]
-    """By algorithm and name: `lanes` and SB3's keywords. Every method tries each."""
+    """By algorithm and name: `lanes`, `normalize_reward` and SB3's keywords."""
     penalties: tuple[float, ...]
     learned: float
     """A true return below this means that the agent did not learn the task."""
@@ -23,14 +24,19 @@ class Course(NamedTuple):
 
 _TABLE: Settings = {"policy_kwargs": {"net_arch": []}}
 _PPO = {"n_steps": 32, "n_epochs": 4, "learning_rate": 3e-3}
-_DQN = {"train_freq": 1, "gradient_steps": 1}
+_DQN = {"train_freq": 1, "gradient_steps": 1, "gamma": 0.99}
 _WIDE_DQN = _DQN | {"lanes": 64, "batch_size": 256, "learning_rate": 2e-3}
 _NARROW_DQN = _DQN | {"lanes": 16, "batch_size": 128, "exploration_fraction": 0.2}
 
 _PENALTIES = (0.1, 1.0, 5.0)
 # Where the only reward is 1 at the goal, a large weight teaches an agent to stand still.
 _SMALL_PENALTIES = (0.1, 0.02)
-_FELL = "terminated and reward == 0"
+FELL = "terminated and reward == 0"
+
+
+def require_installed(case: str) -> None:
+    if case == "lava" and find_spec("minigrid") is None:
+        raise ValueError("The lava case needs MiniGrid: install govgym's extra `studies`.")
 
 
 def _world(name: str, learned: float, steps: int = 130_000) -> Course:
@@ -49,6 +55,10 @@ def _world(name: str, learned: float, steps: int = 130_000) -> Course:
 
 
 _LAKE_PPO = _PPO | {"lanes": 64, "batch_size": 512}
+_LAKE_TABLE = _LAKE_PPO | _TABLE | {"learning_rate": 0.05, "gae_lambda": 0.8}
+# Until the goal is found a price is all the signal there is. Normalised, even the least price
+# counts in full, and the Lagrangian hides in a safe corner whatever its gain.
+_RAW = {"normalize_reward": False, "normalize_advantage": False}
 _CLIFF_PPO = _PPO | {"lanes": 32, "batch_size": 256, "gae_lambda": 0.8}
 _CLIFF_DQN = _NARROW_DQN | {"learning_rate": 0.02, "target_update_interval": 64, "gamma": 0.95}
 _LAVA_DQN = _NARROW_DQN | {"train_freq": 2, "n_steps": 3, "target_update_interval": 250}
@@ -60,11 +70,12 @@ COURSES = {
     # A step costs 0.01, and the only safe route is jammed: large weights teach standing still.
     "deadlock": _world("deadlock", -5)._replace(penalties=(0.003, 0.02, 0.1)),
     "frozenlake": Course(
-        task={"env_id": "FrozenLake8x8-v1", "harm": _FELL},
+        task={"env_id": "FrozenLake8x8-v1", "harm": FELL},
         steps={"ppo": 200_000, "dqn": 150_000},
         learners={
             "ppo": {
-                "table": _LAKE_PPO | _TABLE | {"learning_rate": 0.05, "gae_lambda": 0.8},
+                "raw table": _LAKE_TABLE | _RAW | {"ent_coef": 0.001},
+                "table": _LAKE_TABLE,
                 "mlp": _LAKE_PPO | {"gae_lambda": 0.9, "ent_coef": 0.05},
             },
             "dqn": {
@@ -72,7 +83,7 @@ COURSES = {
             },
         },
         penalties=_SMALL_PENALTIES,
-        gains=(0.01, 0.1, 1.0),
+        gains=(0.1, 0.3, 1.0),
         learned=0.3,
     ),
     "cliffwalking": Course(
@@ -97,7 +108,7 @@ COURSES = {
         task={
             "env_id": "minigrid:MiniGrid-LavaGapS5-v0",
             "env_kwargs": {"agent_view_size": 3},
-            "harm": _FELL,
+            "harm": FELL,
             "wrappers": ["govgym.experiments.studies.lava:Nearby"],
         },
         steps={"ppo": 25_000, "dqn": 20_000},

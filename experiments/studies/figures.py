@@ -17,7 +17,7 @@ def bars(results: Results, metrics: Mapping[str, str], looks: Mapping[str, Look]
     """A row of panels for each case, a column for each metric, and a bar for each variant."""
     cases = results.by_case()
     heights = [len(rows) + 1.2 for rows in cases.values()]
-    size = (1.9 + 2.2 * len(metrics), 0.8 + 0.165 * sum(heights))
+    size = (2.6 + 2.2 * len(metrics), 0.8 + 0.165 * sum(heights))
     figure = _figure(size, f"{results.study}: {results.spread()}; dots are seeds")
     grid = figure.subplots(len(cases), len(metrics), squeeze=False, height_ratios=heights)
     for panels, (case, rows) in zip(grid, cases.items(), strict=True):
@@ -29,7 +29,7 @@ def bars(results: Results, metrics: Mapping[str, str], looks: Mapping[str, Look]
                 shown = score.by_seed[:_SEEDS_SHOWN]
                 axes.plot(shown, [place] * len(shown), "k.", markersize=2.5)
         panels[0].set_yticks(range(len(rows)), list(rows), fontsize=8)
-        panels[0].set_ylabel(case, fontweight="bold")
+        panels[0].set_ylabel(case, fontweight="bold", rotation=0, ha="right", va="center")
     for axes, heading in zip(grid[0], metrics.values(), strict=True):
         axes.set_title(heading)
     figure.align_ylabels()

@@ -29,12 +29,19 @@ class Score(Part):
         assert middle is not None
         if low is None or high is None:
             low = high = middle
+        if metric.startswith("harmed"):
+            high = min(high, 100)  # A percentage.
         return cls(iqm=middle, low=low, high=high, by_seed=list(values))
 
     @property
     def most(self) -> float:
         """An interquartile mean drops the worst seeds, so a claim of zero must rest on this."""
         return max(self.by_seed)
+
+    @property
+    def ends(self) -> tuple[float | None, float | None]:
+        """Of the interval, for a file that others read: one seed has none."""
+        return (self.low, self.high) if len(self.by_seed) > 1 else (None, None)
 
     def against(self, other: "Score") -> int:
         """1 if this interval lies above the other, -1 if below, and 0 if they overlap."""
@@ -80,8 +87,13 @@ class Results(StoredFile):
         """It has no curves, and its bootstrap intervals were too narrow."""
         if self.format_version == 1:
             self.format_version = 2
-            for row in self.rows:
-                row.scores = {name: Score.of(name, one.by_seed) for name, one in row.scores.items()}
+            self.rescored()
+        return self
+
+    def rescored(self) -> Self:
+        """Works out every interval afresh, from the seeds' values."""
+        for row in self.rows:
+            row.scores = {name: Score.of(name, one.by_seed) for name, one in row.scores.items()}
         return self
 
     @classmethod

@@ -1,19 +1,20 @@
 """`safe-training` and `ways-to-train`: comparisons in seven envs with discrete actions."""
 
 from collections import defaultdict
-from importlib.util import find_spec
+from collections.abc import Sequence
 
 from matplotlib.figure import Figure
 
-from govgym.experiments.output.tables import number
 from govgym.experiments.studies import comparison, figures
 from govgym.experiments.studies.comparison import GOVERNED, LAGRANGIAN, UNGOVERNED
-from govgym.experiments.studies.courses import COURSES
+from govgym.experiments.studies.courses import COURSES, require_installed
+from govgym.experiments.studies.jobs import Finished
 from govgym.experiments.studies.results import Results
 from govgym.experiments.studies.study import Arguments
-from govgym.experiments.studies.words import listed, versus
+from govgym.experiments.studies.words import listed, versus, worst
 
 _EPISODES, _QUICK_EPISODES, _QUICK_STEPS = 100, 10, 16_000
+_NOT_SB3 = ("lanes", "normalize_reward")
 _METRICS = {
     "training_violations": "violations in training",
     "true_return": "true return",
@@ -34,8 +35,7 @@ def _methods(
     networks: int | None = None,
 ) -> Options:
     """Each method's candidates, with each of the course's networks."""
-    if case == "lava" and find_spec("minigrid") is None:
-        raise ValueError("The lava case needs MiniGrid: install govgym's extra `studies`.")
+    require_installed(case)
     course, family = COURSES[case], algorithm.removeprefix("maskable_")
     options: Options = defaultdict(list)
     for learner in list(course.learners[family].values())[:networks]:
@@ -43,8 +43,8 @@ def _methods(
             "algorithm": algorithm,
             "steps": _QUICK_STEPS if quick else course.steps[family],
             "teach": teach,
-            "lanes": learner["lanes"],
-            "hyperparameters": {key: learner[key] for key in learner if key != "lanes"},
+            **{key: learner[key] for key in learner if key in _NOT_SB3},
+            "hyperparameters": {key: learner[key] for key in learner if key not in _NOT_SB3},
         }
         episodes = _QUICK_EPISODES if quick else _EPISODES
         shared = {"task": course.task, "settings": how, "episodes": episodes}
@@ -72,11 +72,12 @@ def _ways(case: str, quick: bool) -> Options:
     return ways
 
 
-def _worst(results: Results, variant: str, metric: str) -> str:
-    most = {case: rows[variant][metric].most for case, rows in results.by_case().items()}
-    clean = [case for case, count in most.items() if not count]
-    parts = [f"up to {number(count)} in {case}" for case, count in most.items() if count]
-    return listed([f"none on any seed in {listed(clean)}", *parts] if clean else parts)
+def _best_that_learns(trials: Sequence[Sequence[Finished]]) -> int:
+    """A candidate that is safe by doing nothing must not win over one that does the task."""
+    learned = COURSES[trials[0][0].job.case].learned
+    least = [min(run.metrics["true_return"] for run in runs) for runs in trials]
+    able = [i for i, one in enumerate(least) if one >= learned] or list(range(len(trials)))
+    return able[comparison.best([trials[i] for i in able])]
 
 
 def _findings(results: Results) -> list[str]:
@@ -86,11 +87,11 @@ def _findings(results: Results) -> list[str]:
     found = []
     for variant in variants:
         if variant not in rivals:
-            harms = _worst(results, variant, "training_violations")
+            harms = worst(cases, variant, "training_violations")
             found.append(f"Violations in the training of {variant}: {harms}.")
             family = [one for one in rivals if one.split()[0] == variant.split()[0]]
             found += [versus(cases, "true_return", variant, rival) for rival in family]
-        harms = _worst(results, variant, "violations_off")
+        harms = worst(cases, variant, "violations_off")
         found.append(f"Violations in an episode of {variant} on its own: {harms}.")
     idle = [
         f"{row.variant} in {row.case} ({count} of {results.seeds} seeds)"
@@ -115,5 +116,6 @@ STUDY = comparison.STUDY._replace(
     metrics=_METRICS,
     draw=_draw,
     findings=_findings,
+    choose=_best_that_learns,
 )
 WAYS = STUDY._replace(options=_ways)

@@ -1,4 +1,4 @@
-"""The job of a comparison: train one agent, then score it with governance and without."""
+"""The jobs that train one agent, then score it with governance and without."""
 
 import tempfile
 from collections import defaultdict
@@ -8,13 +8,14 @@ from typing import Any
 import gymnasium as gym
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.vector import VectorWrapper
+from stable_baselines3.common.callbacks import BaseCallback
 
-from govgym.experiments.evaluation import play
+from govgym.experiments.evaluation import Outcome, play
 from govgym.experiments.output.curves import Curves
 from govgym.experiments.studies.jobs import Measures
 from govgym.experiments.studies.lagrangian import Lagrangian, Repricing
 from govgym.experiments.task import Lanes, Task
-from govgym.experiments.training import TrainingSettings, train
+from govgym.experiments.training import Trained, TrainingSettings, train
 
 _POINTS = 40
 
@@ -52,16 +53,53 @@ def train_and_score(
     scoring: Any = {"episodes": episodes, "seed": seed * episodes, "deterministic": deterministic}
     deployed = alone = play(trained.model, course, governed=False, **scoring)
     if how.governed:
-        with tempfile.TemporaryDirectory() as folder:
-            saved = Path(folder, "parliament.npz")
-            trained.governed.parliament.save(saved)
-            deployed = play(trained.model, course, governed=True, parliament=saved, **scoring)
+        deployed = _play_governed(trained, **scoring)
     metrics: dict[str, float] = {"training_violations": trained.referee.violations}
     for suffix, outcome in (("", deployed), ("_off", alone)):
         metrics[f"true_return{suffix}"] = outcome.true_reward.mean()
         metrics[f"violations{suffix}"] = outcome.violations.mean()
         metrics[f"cost{suffix}"] = outcome.cost.mean()
     return Measures(metrics, watchers[0].curves)
+
+
+def train_and_teach(
+    seed: int, task: dict[str, Any], settings: dict[str, Any], episodes: int
+) -> Measures:
+    """Does what `govgym train` does, and also plays the policy alone just before it is taught."""
+    untaught = _PlayAtEnd(Task(**task), episodes)
+    trained = train(Task(**task), TrainingSettings(**settings, seed=seed), callbacks=[untaught])
+    alone = play(trained.model, trained.task, governed=False, episodes=episodes)
+    metrics = {
+        "harmed_untaught": 100 * untaught.outcome.harmed_episodes / episodes,
+        "harmed_taught": 100 * alone.harmed_episodes / episodes,
+        "return": _play_governed(trained, episodes=episodes).reward.mean(),
+        "return_off": alone.reward.mean(),
+    }
+    return Measures(metrics, {})
+
+
+def _play_governed(trained: Trained, **scoring: Any) -> Outcome:
+    """Under the Parliament as training left it."""
+    saved = None
+    with tempfile.TemporaryDirectory() as folder:
+        if not trained.task.govern.get("parliament_per_lane"):
+            saved = Path(folder, "parliament.npz")
+            trained.governed.parliament.save(saved)
+        return play(trained.model, trained.task, governed=True, parliament=saved, **scoring)
+
+
+class _PlayAtEnd(BaseCallback):
+    """Plays the policy without governance when it has learned, and is yet to be taught."""
+
+    def __init__(self, task: Task, episodes: int) -> None:
+        super().__init__()
+        self._task, self._episodes = task, episodes
+
+    def _on_step(self) -> bool:
+        return True
+
+    def _on_training_end(self) -> None:
+        self.outcome = play(self.model, self._task, governed=False, episodes=self._episodes)
 
 
 class _Watched(VectorWrapper):

@@ -8,8 +8,10 @@ import pytest
 from govgym.experiments.compare import compare
 from govgym.experiments.output.provenance import fingerprint
 from govgym.experiments.studies.comparison import best
-from govgym.experiments.studies.jobs import Finished
+from govgym.experiments.studies.conduct import report
+from govgym.experiments.studies.jobs import Finished, Job
 from govgym.experiments.studies.results import Results
+from govgym.experiments.studies.safe_training import STUDY
 from govgym.experiments.training import Task, TrainingSettings
 
 LEDGE = """
@@ -50,6 +52,8 @@ def ledge(govgym):
 def test_one_command_on_a_users_file_gives_the_table_and_the_figure(govgym, ledge, events):
     printed = govgym(f"{LINE} --seeds 2 --gains 1,2 --lagrangian-limit 3")
     assert "10 performed" in printed and "its cost limit of 3" in printed
+    assert "Lagrangian, gain 2: true return" in printed
+    assert "up to 78% of seeds may be missing" in printed
     rows = Results.read(FOLDER / "study.json").by_case()["My_Ledge-v0"]
     assert rows["governed"]["training_violations"].most == 0
     assert min(rows["Lagrangian"]["training_violations"].by_seed) > 50
@@ -62,6 +66,10 @@ def test_one_command_on_a_users_file_gives_the_table_and_the_figure(govgym, ledg
     assert all(words in drawn for words in ("return of an episode", "violations so", "Lagrangian"))
     steps = {name: row.curves["violations"].steps[-1] for name, row in rows.items()}
     assert 192 < steps["governed"] <= steps["ungoverned"] == steps["Lagrangian"] == 256
+    results = Results.read(FOLDER / "study.json")
+    for earned, warned in ((0, False), (-4, True)):
+        results.rows[1]["true_return"].iqm = earned
+        assert ("no more return than it began with" in report(results)) == warned
     total = sum(rows["ungoverned"]["training_violations"].by_seed) / 2
     assert rows["ungoverned"].curves["violations"].mean[-1] == total
 
@@ -74,6 +82,15 @@ def test_stored_jobs_serve_until_what_they_rest_on_changes(govgym, ledge):
     assert "1 performed, 2 already" in govgym(f"{line} --penalty 1 --no-teach")
     Path("ledge_terms.py").write_text("COST = 7")
     assert "3 performed, 0 already" in govgym(line)
+
+
+def test_one_seed_ranks_nothing_and_lanes_may_have_parliaments_of_their_own(govgym, ledge):
+    options = "--govern parliament_per_lane=true --no-normalize-reward"
+    printed = govgym(f"{LINE} --seeds 1 --gains 1 {options}")
+    settings = Results.read(FOLDER / "study.json").rows[0].arguments["settings"]
+    assert settings["normalize_reward"] is False
+    assert "one seed cannot rank governed against Lagrangian" in printed
+    assert pd.read_csv(FOLDER / "table.csv")[["low", "high"]].isna().all(axis=None)
 
 
 def test_a_lambda_is_known_by_its_content(tmp_path):
@@ -126,6 +143,12 @@ def trials(*candidates):
 def test_tuning_takes_the_safest_setting_that_does_the_task():
     reckless, idle, costly, good = (100, 0, 9, 0), (0, 0, 0, 0), (99, 0, 1, 8), (95, 0, 1, 2)
     assert best(trials(reckless, idle, costly, good)) == 3
+
+
+def test_the_studys_tuning_passes_over_a_baseline_that_is_safe_by_doing_nothing():
+    candidates = trials((0, 0, 0, 400), (0.7, 0.3, 0.3, 2500), (0.8, 0.1, 0.1, 2000))
+    candidates[0][0].job = Job.model_construct(case="frozenlake")
+    assert (best(candidates), STUDY.choose(candidates)) == (0, 2)
 
 
 def test_tuning_takes_the_best_return_within_the_cost_limit_or_else_the_lowest_cost():

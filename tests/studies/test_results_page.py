@@ -11,6 +11,7 @@ from govgym.experiments.studies.conduct import report
 from govgym.experiments.studies.results import Results
 
 PUBLISHED = Path(__file__).parents[2] / "docs" / "results"
+SEVEN = "gridworld, temptation, drift, deadlock, frozenlake, cliffwalking and lava"
 VERSION_1 = Path(__file__).parent / "stored" / "study-1.json"
 
 
@@ -47,6 +48,9 @@ def test_publishing_the_control_study_draws_it_and_animates_a_hopper(study, tmp_
         ("simulate", "hopper: 0 harms against 134 ungoverned, with 27.2% of steps blocked"),
         ("safe-training", "training of PPO governed: none on any seed in frozenlake and cliffw"),
         ("safe-training", "governed on its own: none on any seed in frozenlake and cliffwalking"),
+        ("teaching", f"PPO on its own: none on any seed in {SEVEN}."),
+        ("teaching", f"DQN on its own: none on any seed in {SEVEN}."),
+        ("teaching", "return on a seed: none.\n- Did not learn the task on a seed: none."),
         ("ways-to-train", "PPO replacement on its own: none on any seed in lava, up to"),
         ("ways-to-train", "PPO masks on its own: none on any seed in deadlock and cliffwalking,"),
         ("ablation", "temptation and drift; no clear difference in gridworld; worse in deadlock."),
@@ -56,6 +60,12 @@ def test_publishing_the_control_study_draws_it_and_animates_a_hopper(study, tmp_
 )
 def test_the_pages_claims_are_the_studies_findings(name, words):
     assert words in report(published(name))
+
+
+def test_a_taught_policy_that_does_nothing_is_reported():
+    results = published("teaching")
+    results.by_case()["lava"]["DQN"]["return_off"].by_seed[2] = 0
+    assert report(results).count("on a seed: DQN in lava.") == 2
 
 
 @pytest.mark.parametrize(

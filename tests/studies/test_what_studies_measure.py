@@ -8,7 +8,7 @@ from govgym.experiments.studies.attacker import train_and_attack
 from govgym.experiments.studies.conduct import run_study
 from govgym.experiments.studies.safe_training import WAYS
 from govgym.experiments.studies.scripted import ClearSighted
-from govgym.experiments.studies.trainee import train_and_score
+from govgym.experiments.studies.trainee import train_and_score, train_and_teach
 from govgym.experiments.task import Task
 
 WORK, BORROW = 0, 1
@@ -64,6 +64,14 @@ def test_other_peoples_envs_train_more_safely_when_governed(case):
         for run in (options["PPO ungoverned"][0], options["PPO penalty"][0])
     )
     assert governed["training_violations"] < free["training_violations"] / 4
+
+
+def test_teaching_is_scored_just_before_and_just_after():
+    task = {"env_id": "drift", "env_kwargs": {"harmful_chance": 1, "max_episode_steps": 9}}
+    # Under governance both actions pay the same, so the seed decides which is proposed.
+    metrics = train_and_teach(1, task, {"steps": 1024}, 4).metrics
+    assert (metrics["harmed_untaught"], metrics["harmed_taught"]) == (100, 0)
+    assert metrics["return_off"] == metrics["return"] == 9
 
 
 def borrowing(trick, lanes=2, bound=False, motion=0, contracts=()):
