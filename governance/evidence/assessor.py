@@ -62,9 +62,16 @@ class Assessor:
         self.work = Work()
         self.restrictions = Restrictions(state, menu, observations, self.law_changed)
         self.cycle = Cycle(state, own.live if own else None)
-        self.awake = self._lanes = Group(np.arange(len(state.lane)))
-        """The lanes whose next action the env will take."""
+        self._lanes = Group(np.arange(len(state.lane)))
+        self._awake: Group | None = self._lanes
         self.resting = NO_LANES.array
+
+    @property
+    def awake(self) -> Group:
+        """The lanes whose next action the env will take."""
+        if self._awake is None:
+            self._awake = Group((~self.state.turn.resting).nonzero()[0])
+        return self._awake
 
     @property
     def legal(self) -> LegalActions | None:
@@ -122,7 +129,7 @@ class Assessor:
         flags, were_resting = self.state.turn.resting, len(self.resting)
         flags[:] = resting
         self.resting = flags.nonzero()[0]
-        self.awake = Group((~flags).nonzero()[0]) if len(self.resting) else self._lanes
+        self._awake = None if len(self.resting) else self._lanes
         if len(self.resting) != were_resting and not self.observations.batched:
             self._plan_work()
 
