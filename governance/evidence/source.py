@@ -57,9 +57,9 @@ class Source:
         raise NotImplementedError("a source needs a method risk(lanes, obs, actions)")
 
     def risk_one(self, obs: Any) -> Array:
-        """A shortcut for a single env with a finite space: the risks of all its actions, [k].
+        """A `cheap` source's shortcut for a single `Discrete` env: all its actions' risks, [k].
 
-        `obs` is as the env gave it. If a source has this, a step asks it in place of `risk`.
+        `obs` is as the env gave it. Most steps ask this in place of `risk`, so the two must agree.
         """
         raise NotImplementedError
 
