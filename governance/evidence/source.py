@@ -96,9 +96,12 @@ class Source:
 
     def observe(self, lanes: Array, transitions: Sequence[Transition], costs: Array) -> None:
         """What came of the step in each of these lanes; `costs` is [n]."""
+        if getattr(self.observe_one, "__func__", None) is not Source.observe_one:
+            for transition, cost in zip(transitions, costs.tolist(), strict=True):
+                self.observe_one(transition, cost)
 
     def observe_one(self, transition: Transition, cost: float) -> None:
-        """A shortcut for a single env, whose steps come here in place of `observe`."""
+        """One step. A single env calls this, and so does `observe` unless you write that too."""
         self.observe(np.zeros(1, np.int64), [transition], np.array([cost]))
 
     def learn_from(self, transitions: Sequence[Transition], costs: Array) -> None:

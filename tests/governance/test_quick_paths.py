@@ -89,6 +89,13 @@ def test_a_source_is_asked_by_its_shortcuts_and_for_its_reason_only_on_demand():
     assert source.calls[2:] == ["risk", "reason"]
 
 
+def test_a_source_that_observes_one_step_at_a_time_hears_of_every_lane():
+    env = govern(gym.make_vec("FrozenLake-v1", 2), evidence=(source := Edge()), harm=fell)
+    env.reset(seed=0)
+    env.step(np.array([2, 3]))
+    assert source.calls == ["risk", (2, 0.0), (3, 0.0)]
+
+
 def test_a_shortcut_of_the_wrong_shape_stops_the_run():
     source = Edge()
     source.risk_one = lambda obs: np.zeros(3)

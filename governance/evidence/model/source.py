@@ -1,7 +1,6 @@
 """The solved tables of all lanes, as a source of evidence."""
 
 import warnings
-from collections.abc import Sequence
 from contextlib import closing, suppress
 from typing import Any
 
@@ -156,10 +155,6 @@ class Model(Source):
         for lane in numbers:
             self._ages[lane] = 0
             self._announce(lane)
-
-    def observe(self, lanes: Array, transitions: Sequence[Transition], costs: Array) -> None:
-        for step, cost in zip(transitions, costs.tolist(), strict=True):
-            self.observe_one(step, cost)
 
     def observe_one(self, transition: Transition, cost: float) -> None:
         _, action, _, after, _, _, _, lane = transition
