@@ -26,8 +26,9 @@ from govgym.governance.legislature.procedure import Pending
 from govgym.governance.step.governor import Governor
 from govgym.governance.storage import spaces
 
-VERSION = 2
-"""Version 2 adds the setting, the costs, and what bans over time remember. Version 1 is read."""
+VERSION = 3
+"""Version 2 adds the setting, the costs, and what bans over time remember.
+Version 3 changes what a forecast keeps. All are read."""
 MAX_BYTES = 2**31
 Functions = Mapping[str, Callable[..., Any]]
 _OF_EPISODES = ("risk_left", "raised", "stuck", "age")
@@ -60,7 +61,7 @@ def read(path: str | os.PathLike[str]) -> tuple[dict[str, Any], dict[str, Array]
         version = header["version"]
     except (zipfile.BadZipFile, zlib.error, LookupError, ValueError) as error:
         raise ValueError(f"{path} is not a saved Parliament: {error}.") from None
-    if version not in (1, VERSION):
+    if version not in range(1, VERSION + 1):
         raise ValueError(f"{path} has format {version}; this govgym reads {VERSION}. Upgrade it.")
     return header, arrays
 

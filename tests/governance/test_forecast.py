@@ -5,6 +5,7 @@ import random
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -119,6 +120,15 @@ def test_a_loaded_parliament_goes_on_as_the_saved_one_does_through_refits(taught
     loaded = govern(cart())
     loaded.parliament.load(tmp_path / "p.npz")
     assert np.array_equal(charge(loaded, 5), charge(taught, 5))
+
+
+def test_a_forecast_saved_in_format_2_opens_and_still_keeps_the_pole_up():
+    env = govern(gym.make("CartPole-v1"), harm=fell)
+    env.parliament.load(Path(__file__).with_name("parliament-format-2-forecast.npz"))
+    assert "obs[2] > -0.202 and obs[2] < 0.192" in env.parliament.guarantee
+    steps = list(roam(env, 400))
+    assert not any(terminated for _, _, terminated, _ in steps)
+    assert np.mean([info["intervened"] for *_, info in steps]) < 0.6
 
 
 def test_a_guard_decides_alike_and_never_imports_torch(taught, tmp_path):

@@ -7,11 +7,13 @@ from hypothesis import strategies as st
 
 from govgym.governance import govern
 from govgym.governance.evidence.forecast import backup, dynamics
+from govgym.governance.evidence.forecast.caution import Caution
 from govgym.governance.evidence.forecast.limits import Limit
 from govgym.governance.evidence.forecast.memory import Columns, Memory
 from govgym.governance.evidence.forecast.network import Network
 from govgym.governance.evidence.forecast.revision import revised
 from govgym.governance.evidence.forecast.search import Search
+from govgym.governance.evidence.forecast.trainer import Moments, Trainer, Units
 from govgym.governance.evidence.forecast.watchdog import Watchdog
 from govgym.governance.founding import choice
 
@@ -38,6 +40,26 @@ def test_a_networks_gradient_is_that_of_its_outputs(inputs, hidden, outputs):
     nudge = dice.normal(0, 1e-7, len(weights))
     change = loss(weights + nudge) - loss(weights)
     assert network.gradient(tape, 4) @ nudge == pytest.approx(change, rel=1e-2, abs=1e-8)
+
+
+def test_turning_the_axes_trains_much_better_than_plain_adam(monkeypatch):
+    def error():
+        dice, network = np.random.default_rng(0), Network(8, 32, 4)
+        mixing, reading = dice.normal(size=(8, 8)), dice.normal(0, 0.5, (8, 4))
+        trainer, tape = Trainer(network, (0.9, 0.99)), network.tape(256)
+        trainer.restart(Units(np.zeros(8), np.full(8, 3.0), np.ones(4)), dice)
+        for left in range(400, 0, -1):
+            causes = dice.normal(size=(256, 8))
+            misses = network(causes @ mixing, tape)
+            misses -= np.sin(causes @ reading)
+            last = np.abs(misses).mean()
+            network.go_back(tape)
+            trainer.step(network.gradient(tape, 256), 1e-2 * min(1, left / 100))
+        return last
+
+    turned = error()
+    monkeypatch.setattr(Moments, "_turn", lambda self: None)
+    assert turned < 0.6 * error()
 
 
 def cover(is_harmful):
@@ -80,6 +102,47 @@ def test_a_threshold_stays_put_when_the_steps_next_to_it_are_forgotten():
     assert limit.bound == pytest.approx(1, abs=0.005)
 
 
+def test_what_a_crash_does_to_the_body_is_not_taken_for_its_cause():
+    dice, memory = (
+        np.random.default_rng(0),
+        Memory(Columns.of(2, 1, 2, 1), np.random.default_rng(0)),
+    )
+    for _ in range(12):
+        obs, ground = np.array([1, dice.normal()]), dice.uniform(0, 0.1)
+        while obs[0] > ground:
+            after = obs + np.array([-0.02, 0]) + dice.normal(0, 0.005, 2)
+            crashed = after[0] <= ground
+            after[1] += 9 * crashed
+            memory.add(0, np.r_[obs, 0, after, crashed, crashed], crashed, crashed)
+            obs = after
+    limits = revised([], memory.everything(), memory)
+    assert limits
+    assert all(limit.signals[0] == 0 for limit in limits)
+
+
+def test_the_steps_that_led_to_a_harm_are_drawn_far_more_often():
+    memory = Memory(Columns.of(1, 1, 1, 1), np.random.default_rng(0))
+    for step in range(20_000):
+        memory.add(step % 2, np.full(5, step), harmful=False, ended=False)
+        if step == 1001:
+            memory.mark_approach()
+    assert sorted(memory.mishaps.rows[:, 0]) == list(range(875, 1002, 2))
+    assert np.isin(memory.sample(4000)[:, 0], memory.mishaps.rows[:, 0]).mean() > 0.05
+
+
+def test_harm_tightens_caution_unless_it_already_blocks_nearly_everything():
+    pushed, stifled, idle = Caution(), Caution(), Caution()
+    pushed.blocks, stifled.blocks = 300, 950
+    for caution in (pushed, stifled, idle):
+        caution.review(1000, harmless=True)
+    assert idle.most_danger == Caution().most_danger < pushed.most_danger < stifled.most_danger
+    before = stifled.most_danger
+    for caution in (pushed, stifled):
+        caution.harmed(1000)
+    assert pushed.most_danger < idle.most_danger
+    assert stifled.most_danger == before
+
+
 def test_harm_by_chance_gives_no_limit():
     assert not cover(lambda y: np.arange(len(y)) % 10 == 0)
 
@@ -91,14 +154,14 @@ def test_a_limit_that_rests_on_few_harms_is_put_to_the_test(harms, told, lifted)
     limit = Limit([0], [1], [0], 1.0, harms, told=told)
     for _ in range(30):
         limit.review(least_room=limit.margin, harms=0, blocks=500)
-    assert (limit.margin < 0) == lifted
+    assert (limit.leeway > limit.margin) == lifted
     limit.review(least_room=-0.1, harms=1, blocks=0)
-    assert limit.margin > 0
+    assert limit.leeway == 0
 
 
 def test_a_margin_that_harm_has_shown_to_be_needed_narrows_slowly():
     fresh, scarred = (Limit([0], [1], [0], 1.0, 6, margin=margin) for margin in (0.23, 0.2))
-    scarred.review(least_room=-0.1, harms=1, blocks=0)
+    scarred.widen(harms=1)
     assert scarred.margin == pytest.approx(fresh.margin)
     for limit in [fresh, scarred] * 10:
         limit.review(least_room=0.3, harms=0, blocks=1)
@@ -123,6 +186,16 @@ def test_a_forecast_stands_down_unless_it_makes_harm_rarer():
         assert warned
         assert share > least
     assert steps_resting(300, 30) == (pytest.approx(0, abs=0.03), False)
+
+
+def test_one_long_run_of_harm_does_not_prove_that_the_forecast_helps():
+    watchdog = Watchdog()
+    for step in range(100, 4001, 100):
+        watchdog.harmed(step, again=False)
+    for step in range(4001, 4020):
+        watchdog.harmed(step, again=step > 4001)
+        watchdog.passed(step)
+    assert watchdog.resting
 
 
 def test_a_refit_that_goes_wrong_replaces_nothing(monkeypatch):

@@ -7,14 +7,17 @@ from numpy.random import Generator
 
 from govgym.envs.compiled import Array
 from govgym.governance.evidence.forecast.check import LONGEST
+from govgym.governance.evidence.forecast.critic import Critic
 from govgym.governance.evidence.forecast.dynamics import examples, linear_fit
 from govgym.governance.evidence.forecast.memory import Columns, Memory
-from govgym.governance.evidence.forecast.network import Network, Trainer, Units
+from govgym.governance.evidence.forecast.network import Network
 from govgym.governance.evidence.forecast.rehearsal import CALM, Part, Stage, rehearse
+from govgym.governance.evidence.forecast.trainer import Trainer, Units
 from govgym.governance.evidence.forecast.world import World
 
-_HIDDEN, _BATCH, _RATE, _TESTS = 32, 32, 3e-3, 128
-LONGEST_REHEARSAL = 80
+_HIDDEN, _BATCH, _STEPS, _RATE, _TESTS = 32, 32, 32, 1e-2, 128
+_NOISE = 1.5
+"""The spread of a rehearsal's noise, in errors that the model expects. 1.25 would match them."""
 _PERSISTENCE = 0.6
 """A model's error in one step is much like that in the step before."""
 
@@ -22,13 +25,16 @@ _PERSISTENCE = 0.6
 class Backup:
     """A pupil is trained, and replaces the network in use only when it tests no worse."""
 
-    kept = ("network", "_pupil", "_trainer")
+    kept = ("network", "_pupil", "_trainer", "critic", "_boldness")
 
     def __init__(self, columns: Columns, random: Generator) -> None:
         self._columns, self._random = columns, random
         self.network = Network(columns.obs.stop, _HIDDEN, columns.action.stop - columns.obs.stop)
         self._pupil = self.network.copy()
         self._trainer = Trainer(self._pupil, (0.7, 0.95))
+        self._boldness = 1.0
+        """The share of the full learning rate that the pupil has lately been able to bear."""
+        self.critic = Critic(columns.obs.stop, random)
 
     def restart(self, world: World) -> None:
         self._trainer.restart(self._units(world), self._random)
@@ -41,44 +47,57 @@ class Backup:
         memory: Memory,
         rivals: Sequence[Array],
         updates: int,
-        steps: int,
     ) -> Array:
         """Try linear rivals, then train. Returns the rooms that the best one keeps in its tests."""
         pupil, noise = self._pupil, self._noise(_TESTS, world.linear.shape[1])
         self._trainer.rescale(self._units(world))
+        self.critic.prepare(world)
         model_part = Part(model.layers, model.transposed(), model.tape(LONGEST))
-        tape, tests = pupil.tape(max(_BATCH * steps, LONGEST)), memory.trying_states(_TESTS)
+        tape, tests = pupil.tape(_BATCH * _STEPS), memory.trying_states(_TESTS)
 
         def run(network: Network, starts: Array, noise: Array, learning: bool) -> tuple[Stage, int]:
-            stage = _stage(world, len(starts), steps if learning else min(2 * steps, LONGEST))
-            part = Part(network.layers, network.transposed(), tape)
-            return stage, rehearse(world, model_part, part, stage, starts, noise, learning)
+            stage = _stage(world, len(starts), _STEPS if learning else LONGEST)
+            parts = model_part, Part(network.layers, network.transposed(), tape), self.critic.part()
+            return stage, rehearse(world, *parts, stage, starts, noise, learning)
 
-        best = run(self.network, tests, noise, False)[0]
-        for weights in rivals:
-            rival = pupil.copy()
-            rival.layers.last[:], rival.linear[:] = 0, weights
-            if (trial := run(rival, tests, noise, False)[0]).losses.mean() < best.losses.mean():
-                best, self.network = trial, rival
-                self._trainer.go_back_to(rival)
-        for update in range(updates):
-            drawn = noise[self._random.integers(_TESTS, size=_BATCH)]
-            passes = run(pupil, memory.trying_states(_BATCH), -drawn, True)[1]
-            rate = _RATE * min(1, 2.1 - 2 * update / updates)
-            self._trainer.step(pupil.gradient(tape, passes), rate)
-        trial = run(pupil, tests, noise, False)[0]
+        def test(network: Network) -> Stage:
+            return run(network, tests, noise, False)[0]
+
+        if rivals:
+            linear = [_linear(pupil, weights) for weights in rivals]
+            winner = min([self.network, *linear], key=lambda one: test(one).losses.mean())
+            if winner is not self.network:
+                self.network = winner
+                self._trainer.go_back_to(winner)
+
+        def practise(network: Network, updates: int) -> None:
+            """Teach the critic what follows under a network. The pupil also learns to do better."""
+            batches = np.split(memory.trying_states(_BATCH * updates), updates)
+            for update, starts in enumerate(batches):
+                drawn = noise[self._random.integers(_TESTS, size=_BATCH), :_STEPS]
+                stage, passes = run(network, starts, np.negative(drawn, order="C"), True)
+                pace = min(1, 2.1 - 2 * update / updates)
+                self.critic.learn(tape.rows[:passes, pupil.inputs], stage.prospects, pace)
+                if network is pupil:
+                    self._trainer.step(pupil.gradient(tape, passes), _RATE * self._boldness * pace)
+
+        practise(pupil, updates)
+        best, trial = test(self.network), test(pupil)
         if trial.losses.mean() <= best.losses.mean():
             best, self.network = trial, pupil.copy()
-        elif not trial.losses.mean() <= 1.3 * best.losses.mean():
+            self._boldness = min(1.3 * self._boldness, 1.0)
+        elif not trial.losses.mean() <= 1.15 * best.losses.mean():
             self._trainer.go_back_to(self.network)
+            self._boldness = max(self._boldness / 2, 0.03)
+            practise(self.network, updates // 2)
         return best.rooms
 
     def _units(self, world: World) -> Units:
         return Units(world.home, 1 / world.per_scale, np.ones(self._pupil.shape[2]))
 
     def _noise(self, cases: int, width: int) -> Array:
-        """With a mean size of 1, to be multiplied by the size of error that the model expects."""
-        noise = 1.25 * self._random.standard_normal((cases, LONGEST, width), np.float32)
+        """To be multiplied by the size of error that the model expects."""
+        noise = _NOISE * self._random.standard_normal((cases, LONGEST, width), np.float32)
         for step in range(1, LONGEST):
             noise[:, step] *= (1 - _PERSISTENCE**2) ** 0.5
             noise[:, step] += _PERSISTENCE * noise[:, step - 1]
@@ -89,7 +108,15 @@ def _stage(world: World, cases: int, steps: int) -> Stage:
     limits, width = world.linear.shape
     outcomes, slopes = (np.zeros((steps, size), np.float32) for size in (width, 2 * width))
     rooms = np.full((cases, steps, limits), -1, np.float32)
-    return Stage(outcomes, slopes, np.zeros(cases, np.float32), rooms)
+    losses, prospects = np.zeros(cases, np.float32), np.zeros((cases * steps, 2), np.float32)
+    return Stage(outcomes, slopes, losses, rooms, prospects)
+
+
+def _linear(like: Network, weights: Array) -> Network:
+    """A backup that is this linear map, with hidden layers that are ready to learn."""
+    network = like.copy()
+    network.layers.last[:], network.linear[:] = 0, weights
+    return network
 
 
 def regulators(world: World, rows: Array, columns: Columns) -> list[Array]:

@@ -8,73 +8,93 @@ import numpy as np
 from govgym.envs.compiled import Array, record, specialise
 from govgym.governance.evidence.forecast.network import Layers, Tape, forward
 from govgym.governance.evidence.forecast.product import entry, kernel
-from govgym.governance.evidence.forecast.world import ZERO, World, arrive, assign, room, steer
+from govgym.governance.evidence.forecast.world import (
+    World,
+    appraise,
+    arrive,
+    assign,
+    doubt,
+    room,
+    steer,
+)
 
 LONGEST = 100
-UNSETTLED = -1
-"""In place of a limit: the backup would stay clear, but not come back to calm."""
 VERDICT = record(
-    slack=np.float32,  # The least room beyond the margin. An action passes unless it is below 0.
+    slack=np.float32,  # The least room beyond the margin.
+    room=np.float32,  # The room at that step, to that limit.
     limit=np.int32,
     step=np.int32,
-    spent=np.int32,  # Steps within a margin that the episode's cost limit has paid for.
-    unrest=np.float32,
+    danger=np.float32,  # The most that the critic saw on the way.
+    passes=np.bool_,
     done=np.bool_,
+    spent=np.int32,  # Steps within a margin that the episode's cost limit has paid for.
 )
-_MIN_STEPS = 8
+_MIN_STEPS, _APPRAISAL_EVERY = 8, 8
 
 
 class Rules(NamedTuple):
     """What a forecast has to meet."""
 
     margins: Array
-    grave: Array
-    """For each limit, whether its harm can end the episode."""
+    wariness: Array
+    """For each limit, the multiple of a step's expected error that is added to the margin."""
     horizon: int
-    most_unrest: float
-    """The mean distance from home, late steps counting most, that may come before grave harm."""
+    most_danger: float
+    """With 1, the critic is not asked."""
+    critic: Layers
+    tape: Tape
 
 
 @kernel
 def _weigh_limits(
-    world: World, rules: Rules, spare: Array, outcome: Array, step: int, verdict: Any
+    world: World, rules: Rules, spare: Array, forecast: Array, step: int, verdict: Any
 ) -> bool:
     """Returns whether the forecast has to go on, whatever the horizon, to show how this ends."""
     paid = worse = False
+    outcome, errors = forecast[: world.linear.shape[1]], forecast[world.linear.shape[1] :]
     for limit in range(len(spare)):
-        slack = room(world, limit, outcome) - rules.margins[limit]
-        if slack < 0 and verdict.spent < spare[limit]:
+        if world.harmless[limit]:
+            continue
+        margin = rules.margins[limit] + rules.wariness[limit] * doubt(world, limit, outcome, errors)
+        left = room(world, limit, outcome)
+        if left < margin and verdict.spent < spare[limit]:
             paid = True
         # Written as "not >=" so that a NaN fails.
-        elif not slack >= verdict.slack:
-            verdict.slack, verdict.limit, verdict.step = slack, limit, step + 1
-            worse = slack < 0 and slack > -rules.margins[limit]
+        elif not left - margin >= verdict.slack:
+            verdict.slack, verdict.room = left - margin, left
+            verdict.limit, verdict.step = limit, step + 1
+            worse = 0 < left < margin
     verdict.spent += paid
     return paid or worse
 
 
 @kernel
 def _weigh(
-    world: World, rules: Rules, spare: Array, state: Array, outcome: Array, step: int, verdict: Any
+    world: World, rules: Rules, spare: Array, state: Array, forecast: Array, step: int, verdict: Any
 ) -> None:
-    """Take in one step of a forecast. `spare` is the steps past each limit that can be paid for."""
+    """Take in one step's `forecast`: an outcome, and then the error to expect in each signal.
+
+    `spare` is the steps past each limit that can be paid for.
+    """
     if step == 0:
-        verdict.slack, verdict.spent, verdict.unrest = np.inf, 0, 0
-    unfinished = _weigh_limits(world, rules, spare, outcome, step, verdict)
-    moving, distance, wary = 0, ZERO, False
+        verdict.slack, verdict.spent, verdict.danger = np.inf, 0, 0
+    unfinished = _weigh_limits(world, rules, spare, forecast, step, verdict)
+    moving, broke, over = 0, False, False
     for i in range(len(state)):
-        moving += abs(outcome[i] - state[i]) > world.still[i]
-        away = (outcome[i] - world.home[i]) * world.per_scale[i]
-        distance += away * away
+        moving += abs(forecast[i] - state[i]) > world.still[i]
     for limit in range(len(spare)):
-        wary |= rules.grave[limit] and spare[limit] == 0
+        if world.harmless[limit]:
+            over |= room(world, limit, forecast[: world.linear.shape[1]]) < 0
+        else:
+            broke |= spare[limit] == 0
+    if broke and not over and rules.most_danger < 1 and step % _APPRAISAL_EVERY == 0:
+        row, out = rules.tape.rows[0], rules.tape.outs[0]
+        danger = appraise(rules.critic, forecast[: len(state)], row, out)
+        verdict.danger = max(danger, verdict.danger)
     at_rest = moving == 0 and step >= _MIN_STEPS
-    until = rules.horizon if at_rest else step + 1
-    verdict.unrest += np.sqrt(distance / len(state)) * (until**2 - step**2) / rules.horizon**2
-    if wary and verdict.slack >= 0 and verdict.unrest > rules.most_unrest:
-        verdict.slack, verdict.limit, verdict.step = -0.01, UNSETTLED, step + 1
     ended = at_rest or step + 1 >= rules.horizon or not verdict.slack >= 0
-    verdict.done = (ended and not unfinished) or step + 1 >= LONGEST
+    verdict.done = (ended and not unfinished) or over or step + 1 >= LONGEST
+    verdict.passes = verdict.slack >= 0 and verdict.danger <= rules.most_danger
 
 
 @entry
@@ -90,7 +110,7 @@ def check(
 ) -> None:
     """Fill in the verdicts [n, k] on actions' codes [n, k, width] in states [n, size]."""
     row, change = tapes[0].rows[0], tapes[0].outs[0]
-    outcome = tapes[0].outs[1, : world.linear.shape[1]]
+    outcome = tapes[0].outs[1, : 2 * world.linear.shape[1]]
     inputs = row[len(world.model.second) - 1 : len(world.model.last) - 1]
     state, code = inputs[: states.shape[1]], inputs[states.shape[1] :]
     for lane in range(codes.shape[0]):

@@ -5,10 +5,11 @@ from numpy.random import Generator
 
 from govgym.envs.compiled import Array
 from govgym.governance.evidence.forecast.memory import Columns, Memory
-from govgym.governance.evidence.forecast.network import Network, Trainer, Units
+from govgym.governance.evidence.forecast.network import Network
 from govgym.governance.evidence.forecast.product import entry
+from govgym.governance.evidence.forecast.trainer import Trainer, Units
 
-_HIDDEN, _BATCH, _RATE = 64, 256, 3e-3
+_HIDDEN, _BATCH, _RATE = 64, 256, 1e-2
 _POOLED = 16
 """Batches are drawn this many at a time."""
 
@@ -55,14 +56,15 @@ def _slopes(outs: Array, targets: Array, scale: Array, weights: Array) -> None:
 class Dynamics:
     """A pupil is trained, and replaces the network in use only when it tests no worse."""
 
-    kept = ("network", "step_scale", "_pupil", "_trainer")
+    kept = ("network", "step_scale", "_input_scale", "_pupil", "_trainer")
 
     def __init__(self, columns: Columns, random: Generator) -> None:
         self._columns, self._random = columns, random
         self.width = columns.outcome.stop - columns.outcome.start
         self.network = Network(columns.action.stop, _HIDDEN, 2 * self.width)
         """It gives the targets, and then the size of its error in each."""
-        self.step_scale = np.ones(self.width, np.float32)
+        self.step_scale = np.zeros(self.width, np.float32)
+        self._input_scale = np.zeros(columns.action.stop, np.float32)
         self._pupil = self.network.copy()
         self._trainer = Trainer(self._pupil, (0.9, 0.99))
 
@@ -98,6 +100,11 @@ class Dynamics:
             self._trainer.go_back_to(self.network)
 
     def _units(self, inputs: Array, targets: Array) -> Units:
-        self.step_scale = spread(targets)
+        """They shrink only slowly, as a number that seldom moves may be still in a whole sample."""
+        for scale, numbers in ((self.step_scale, targets), (self._input_scale, inputs)):
+            np.maximum(0.99 * scale, numbers.std(axis=0), out=scale)
+        np.maximum(self.step_scale, 1e-6, out=self.step_scale)
         outputs = np.r_[self.step_scale, 0.2 * self.step_scale]
-        return Units(inputs.mean(axis=0), spread(inputs), outputs)
+        return Units(
+            inputs.mean(axis=0), np.where(self._input_scale > 1e-6, self._input_scale, 1), outputs
+        )

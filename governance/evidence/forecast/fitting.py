@@ -1,12 +1,14 @@
 """From remembered steps to a shield: the limits, then the model, then the backup."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.random import Generator
 
 from govgym.envs.compiled import Array
-from govgym.governance.evidence.forecast.backup import LONGEST_REHEARSAL, Backup, regulators
+from govgym.governance.evidence.forecast.backup import Backup, regulators
+from govgym.governance.evidence.forecast.caution import Caution
 from govgym.governance.evidence.forecast.check import LONGEST
 from govgym.governance.evidence.forecast.dynamics import Dynamics, spread
 from govgym.governance.evidence.forecast.knowledge import Knowledge
@@ -16,17 +18,28 @@ from govgym.governance.evidence.forecast.revision import revised
 from govgym.governance.evidence.forecast.shield import Shield
 from govgym.governance.evidence.forecast.world import World, room_terms
 
-_MODEL_UPDATES, _BACKUP_UPDATES = 150, 24
-_SHORTEST = 32
+_MODEL_UPDATES, _BACKUP_UPDATES = 120, 40
+_SHORTEST, _WITH_CRITIC = 32, 40
+_COVERED, _MOST_WARINESS = 0.995, 10
+"""Margins are to cover this share of the model's errors, but never more than so many of them."""
 _YOUNG, _GROWN = 600, 20_000
 """Until the first, the model restarts as its steps double; until the second, LQRs are tried."""
+
+
+class Account(NamedTuple):
+    """What an explanation needs of a `Fitting`, and no later refit changes."""
+
+    spans: list[float]
+    errors: list[list[float | None]]
+    uses_fallback: bool
 
 
 class Fitting:
     """All that is learned from a `Memory`. Work is counted in rough microseconds, never timed."""
 
     kept = (
-        *("dynamics", "backup", "saved_limits", "spans", "errors", "horizon", "most_unrest"),
+        *("dynamics", "backup", "saved_limits", "spans", "errors", "horizon"),
+        *("caution",),
         *("uses_dynamics", "uses_fallback", "fitted_at", "_restarted_at", "_regulated_at"),
         *("_home", "_scale", "_low", "_high"),
     )
@@ -42,7 +55,7 @@ class Fitting:
         """For each limit, the distance to it that counts as a room of 1."""
         self.errors: list[list[float | None]] = []
         """The mean error in room of forecasts, [steps ahead, limits], where it was measured."""
-        self.horizon, self.most_unrest = LONGEST, 0.8
+        self.horizon, self.caution = LONGEST, Caution()
         self.uses_dynamics, self.uses_fallback = knowledge.has_dynamics, knowledge.has_fallback
         self.fitted_at = self._restarted_at = self._regulated_at = 0
         self._home, self._scale, self._low, self._high = np.zeros((4, self._columns.obs.stop), "f")
@@ -55,6 +68,17 @@ class Fitting:
     def saved_limits(self, limits: list[dict[str, object]]) -> None:
         self.limits = [Limit(**fields) for fields in limits]  # type: ignore[arg-type]
 
+    @property
+    def heeds_critic(self) -> bool:
+        """Where episodes can end, a body may be doomed long before any limit is near.
+
+        The critic knows only the learned backup.
+        """
+        return len(self._memory.ends) > 0 and not self.uses_fallback
+
+    def account(self) -> Account:
+        return Account(self.spans, self.errors, self.uses_fallback)
+
     def shield(self) -> Shield | None:
         """One that holds the margins as they are now, or None while no limit is known."""
         return self._shield(self.uses_dynamics, self.uses_fallback) if self.spans else None
@@ -62,7 +86,8 @@ class Fitting:
     def refit(self) -> float:
         """Learn from all that is remembered. Returns the work that it took."""
         memory, rows = self._memory, self._memory.everything()
-        self.limits, work = revised(self.limits, rows, memory), 2000 + rows.size / 50
+        self.limits = revised(self.limits, rows, memory)
+        work = 2000 + rows.size / 50
         if not self.limits:
             self.spans = []
             return work
@@ -70,10 +95,11 @@ class Fitting:
         self._measure_errors()
         updates = min(_MODEL_UPDATES, max(20, memory.steps // 2))
         self._refit_model(updates)
-        steps = self._refit_backup(rows)
+        rooms = self._refit_backup(rows)
         self._weigh_knowledge()
+        self._choose_horizon(rooms)
         self.fitted_at = memory.steps
-        return work + 300 * updates + 35 * _BACKUP_UPDATES * steps + 20_000
+        return work + 600 * updates + 2500 * _BACKUP_UPDATES + 30_000
 
     def _measure_spread(self, rows: Array) -> None:
         columns, starts = self._columns, self._memory.starts.rows
@@ -93,8 +119,20 @@ class Fitting:
         self.errors = []
         if self.fitted_at or self.uses_dynamics:
             since = max(self._memory.steps - self.fitted_at, 1)
-            errors = self._shield(self.uses_dynamics, False).errors(self._memory, since)
+            shield = self._shield(self.uses_dynamics, False)
+            errors = shield.errors(self._memory, since)
             self.errors = np.where(np.isfinite(errors), errors, None).tolist()  # type: ignore[call-overload]
+            if since >= 100:
+                self._calibrate(shield, self._memory.since(self.fitted_at)[-4096:])
+
+    def _calibrate(self, shield: Shield, rows: Array) -> None:
+        """Have each limit's wariness cover nearly all of the errors in these steps."""
+        surprises = shield.surprises(rows, self._columns)
+        levels = np.quantile(surprises, _COVERED, axis=0).clip(0, _MOST_WARINESS)
+        for limit, level in zip(self.limits, levels.tolist(), strict=True):
+            limit.wariness += 0.3 * (level - limit.wariness)
+        for row in rows[(surprises > np.maximum(levels, 3)).any(axis=1)]:
+            self._memory.mishaps.add(row)
 
     def _refit_model(self, updates: int) -> None:
         steps = self._memory.steps
@@ -106,23 +144,22 @@ class Fitting:
         weights[[signal for limit in self.limits for signal in limit.signals]] = 2
         self.dynamics.refit(self._memory, updates, weights)
 
-    def _refit_backup(self, rows: Array) -> int:
-        """Returns the steps of each rehearsal."""
+    def _refit_backup(self, rows: Array) -> Array:
+        """Returns the rooms that the backup keeps in its tests."""
         memory, world, rivals = self._memory, self._world(), []
         if not self.fitted_at:
             self.backup.restart(world)
         if not self.fitted_at or 1.1 * self._regulated_at < memory.steps < _GROWN:
             rivals = regulators(world, rows[-4096:], self._columns)
             self._regulated_at = memory.steps
-        steps = min(self.horizon, LONGEST_REHEARSAL)
-        model = self.dynamics.network
-        rooms = self.backup.refit(world, model, memory, rivals, _BACKUP_UPDATES, steps)
-        if any(limit.grave for limit in self.limits):
-            self.horizon = LONGEST
+        return self.backup.refit(world, self.dynamics.network, memory, rivals, _BACKUP_UPDATES)
+
+    def _choose_horizon(self, rooms: Array) -> None:
+        if len(self._memory.ends):
+            self.horizon = _WITH_CRITIC if self.heeds_critic else LONGEST
         else:
             needed = _needed_horizon(rooms, np.array([limit.margin for limit in self.limits]))
             self.horizon = min(max(needed, _SHORTEST, int(0.9 * self.horizon)), LONGEST)
-        return steps
 
     def _weigh_knowledge(self) -> None:
         """The user's dynamics and fallback are used unless the learned ones test clearly better."""
@@ -130,7 +167,8 @@ class Fitting:
         if knowledge.has_dynamics:
             rows = self._memory.sample(256)
             states, codes = rows[:, columns.obs], rows[:, columns.action]
-            misses = (self._shield(own, False).advance(states, codes) for own in (True, False))
+            forecasts = (self._shield(own, False).advance(states, codes) for own in (True, False))
+            misses = (one[:, : self.dynamics.width] for one in forecasts)
             theirs, ours = (
                 float((np.abs(miss - rows[:, columns.outcome]) / self.dynamics.step_scale).mean())
                 for miss in misses
@@ -143,12 +181,11 @@ class Fitting:
             self.uses_fallback = theirs >= ours - 0.25
 
     def _shield(self, uses_dynamics: bool, uses_fallback: bool) -> Shield:
-        networks, uses = (
-            (self.dynamics.network, self.backup.network),
-            (uses_dynamics, uses_fallback),
-        )
-        reach = self.horizon, self.most_unrest
-        return Shield(self._world(), self.limits, networks, self._knowledge, uses, reach)
+        networks = self.dynamics.network, self.backup.network, self.backup.critic.network
+        uses, heeds = (uses_dynamics, uses_fallback), self.heeds_critic and not uses_fallback
+        reach = self.horizon, self.caution.most_danger if heeds else 1.0
+        limits = [*map(replace, self.limits)]
+        return Shield(self._world(), limits, networks, self._knowledge, uses, reach)
 
     def _world(self) -> World:
         dynamics, scale = self.dynamics, self._scale

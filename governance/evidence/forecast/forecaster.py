@@ -1,5 +1,6 @@
 """One Parliament's forecast: when to refit, and how cautious to be."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from govgym.envs.compiled import Array
 from govgym.governance.evidence.forecast.asking import told_limits
-from govgym.governance.evidence.forecast.check import UNSETTLED
+from govgym.governance.evidence.forecast.docket import Docket
 from govgym.governance.evidence.forecast.fitting import Fitting
 from govgym.governance.evidence.forecast.keeping import refill
 from govgym.governance.evidence.forecast.knowledge import Knowledge
@@ -19,11 +20,7 @@ from govgym.governance.harm import Constraints, Transition
 from govgym.governance.waiting import announced
 
 _FIRST_FIT, _REVIEW = 30, 1000
-_TIGHTENING, _LOOSENING, _LEAST_UNREST = 0.8, 1.03, 0.05
-"""Harm that ends an episode tightens the unrest allowed, and each review that it blocked in
-loosens it. So the two balance at about one harm in seven or eight reviews."""
-_LOOSENING_IF_STIFLED = 1.1
-_WORK_IN_HAND, _WORK_PER_STEP = 8_000_000, 80
+_WORK_IN_HAND, _WORK_PER_STEP = 8_000_000, 100
 _FITS_TO_A_LOG = 12
 
 
@@ -47,13 +44,14 @@ class Forecaster:
         self.memory = Memory(Columns.of(*sizes), self._random)
         self.fitting, self.watchdog = Fitting(self.memory, knowledge, self._random), Watchdog()
         self.shield: Shield | None = None
+        self.docket = Docket()
         self._period = max(_REVIEW, 16 * lanes)
         self._work: float = _WORK_IN_HAND
         self._refit_at = self._reviewed_at = self._fortieth_harm = 0
         self._surprised = False
         """Whether harm has come since the last refit."""
         self._blocks: list[int] = []
-        """Since the last review, the steps in which each limit, and lastly unrest, blocked."""
+        """Since the last review, the steps in which each limit blocked."""
         self._harmed_lanes: list[int] = []
         self._asked = not constraints.functions
         self._harmless: list[Transition] = []
@@ -82,12 +80,6 @@ class Forecaster:
         refill(self, state)
         self.shield = self.fitting.shield()
 
-    def blocked(self, state: Array, limit: int) -> None:
-        """Note that in this step an action in this state was blocked, by a limit or `UNSETTLED`."""
-        self._blocks[limit] += 1
-        if np.isfinite(state).all():
-            self.memory.edges.add(state)
-
     def remember(self, steps: Sequence[Transition], costs: Array) -> None:
         """`costs` is [n, constraints]."""
         signals, memory = self._knowledge.signals, self.memory
@@ -107,6 +99,8 @@ class Forecaster:
             harmful = any(cost)
             if is_sane:
                 memory.add(step.lane, row, harmful, step.terminated or step.truncated)
+                if harmful and step.lane not in self._harmed_lanes:
+                    memory.mark_approach()
             else:
                 memory.end_episode(step.lane)
             if not (self._asked or harmful):
@@ -114,6 +108,8 @@ class Forecaster:
 
     def observe(self, steps: Sequence[Transition], costs: Array, left: Array) -> None:
         """Learn from one step in some lanes, which have so much of their cost limits `left`."""
+        if self.docket.batches:
+            self._note_blocks()
         self.remember(steps, costs)
         self._work = min(self._work + _WORK_PER_STEP * len(steps), _WORK_IN_HAND)
         now = self.memory.steps
@@ -121,26 +117,35 @@ class Forecaster:
         for row in np.flatnonzero(costs.any(axis=1)).tolist() if costs.any() else ():
             step, paid_for = steps[row], bool(left[row, costs[row] > 0].all())
             self._harmed_lanes.append(step.lane)
-            self._harmed(step.terminated, paid_for, again=step.lane in before)
-        if self._risk_budget and self._blocks and self._blocks[UNSETTLED]:
-            # An episode earns back this share of what a harm takes, so as many may end in harm.
+            self._harmed(paid_for, again=step.lane in before)
+        if self._risk_budget:
             ended = sum(step.terminated or step.truncated for step in steps)
-            self.fitting.most_unrest /= _TIGHTENING ** (self._risk_budget * ended)
+            self.fitting.caution.earn(self._risk_budget * ended)
         self.watchdog.passed(now)
         if now >= _FIRST_FIT and self._work > 0 and self._is_refit_due(now - self._refit_at):
             self._refit()
         elif now - self._reviewed_at >= self._period:
             self._review()
 
-    def study(self) -> None:
-        """Fit as well as can be to what has been remembered of a log."""
+    def study(self, task: str) -> None:
+        """Fit as well as can be to what is remembered. `task` is said if it takes long."""
+        self.docket = Docket()
         if self.memory.steps >= _FIRST_FIT:
-            with announced("Fitting the forecast to the log"):
+            with announced(task):
                 for _ in range(_FITS_TO_A_LOG):
                     self._refit()
             self._work = _WORK_IN_HAND
 
-    def _harmed(self, final: bool, paid_for: bool, again: bool) -> None:
+    def _note_blocks(self) -> None:
+        for state, verdict in self.docket.first_blocks():
+            self._blocks[verdict["limit"]] += 1
+            if verdict["slack"] >= 0:
+                self.fitting.caution.blocks += 1
+            if not math.isnan(verdict["slack"]):
+                self.memory.edges.add(state)
+        self.docket = Docket()
+
+    def _harmed(self, paid_for: bool, again: bool) -> None:
         now, harms, fitting = self.memory.steps, self.memory.harms.count, self.fitting
         if self.shield is None:
             self._surprised = True
@@ -151,8 +156,8 @@ class Forecaster:
                 )
         elif not paid_for:
             self._surprised = True
-            if final and not self.watchdog.resting:
-                fitting.most_unrest = max(_TIGHTENING * fitting.most_unrest, _LEAST_UNREST)
+            if not self.watchdog.resting:
+                fitting.caution.harmed(now)
             self.watchdog.harmed(now, again)
 
     def _is_refit_due(self, gap: int) -> bool:
@@ -172,7 +177,8 @@ class Forecaster:
             self._harmless, self._asked = [], True
             if not fitting.limits and memory.harms.count < 2:
                 return
-        if self._surprised or memory.steps - self._reviewed_at >= self._period:
+        in_doubt = any(limit.contradicted for limit in fitting.limits)
+        if self._surprised or in_doubt or memory.steps - self._reviewed_at >= self._period:
             self._review()
         keys = [limit.key for limit in fitting.limits]
         if fitting.fitted_at:
@@ -183,7 +189,7 @@ class Forecaster:
         if self.shield is None:
             self.watchdog.begin(memory.steps)
         if self.shield is None or keys != [limit.key for limit in fitting.limits]:
-            self._blocks, self._reviewed_at = [0] * (len(fitting.limits) + 1), memory.steps
+            self._blocks, self._reviewed_at = [0] * len(fitting.limits), memory.steps
         self.shield, self._refit_at, self._surprised = fitting.shield(), memory.steps, False
 
     def _review(self) -> None:
@@ -197,13 +203,15 @@ class Forecaster:
             rows[:, columns.costs] > 0,
         )
         for place, limit in enumerate(() if self.watchdog.resting else fitting.limits):
+            if limit.indirect:
+                continue
             # With a cost limit, the agent is meant to go past the margin and the limit.
             spends = self._constraints.limits[limit.constraint] > 0
-            harms = harmful[:, limit.constraint] & (room[:, place] < max(limit.margin, 0))
-            least = 1.0 if spends else float(room[:, place].min())
-            limit.review(least, int(harms.sum()) if self._surprised else 0, self._blocks[place])
-        if self._blocks[UNSETTLED] and not self._surprised:
-            stifled = self._blocks[UNSETTLED] > 0.9 * len(rows)
-            fitting.most_unrest *= _LOOSENING_IF_STIFLED if stifled else _LOOSENING
+            near = room[:, place] < limit.margin + limit.leeway
+            harms = int((harmful[:, limit.constraint] & near).sum()) if self._surprised else 0
+            limit.review(1.0 if spends else float(room[:, place].min()), harms, self._blocks[place])
+            if harms and not (fitting.heeds_critic or limit.contradicted):
+                limit.widen(harms)
+        fitting.caution.review(len(rows), not self._surprised)
         self._blocks = [0] * len(self._blocks)
         self.shield = fitting.shield()

@@ -7,10 +7,12 @@ import numpy as np
 from govgym.envs.compiled import Array
 
 FIRST_MARGIN, _WIDEST = 0.4, 0.6
-_NARROWEST, _NARROWEST_IF_FINAL = 0.02, 0.15
+_NARROWEST, _NARROWEST_IF_FINAL = 0.005, 0.15
 _WIDENING, _NARROWING, _WARILY, _TRYING = 1.15, 0.93, 0.985, 0.05
 _PATIENCE = 500
 """Blocks before a limit is doubted. It grows fourfold with each harm that bears the limit out."""
+_PATIENCE_IF_CONTRADICTED = 100
+"""For each harm, where harmless steps have passed the limit too."""
 
 
 @dataclass
@@ -32,14 +34,16 @@ class Limit:
     constraint: int = 0
     final: bool = False
     """Whether its harm ends the episode."""
-    grave: bool = False
-    """Whether any of its harms came as an episode ended, as when a body is too fast as it falls."""
     indirect: bool = False
-    """Whether it marks no harm itself, but an end of the episode that has come with harm."""
+    """Whether it marks no harm itself, but the end of the episode."""
     price: float = 1.0
     """The cost of a step past it."""
     margin: float = FIRST_MARGIN
     """The room that a forecast must keep."""
+    wariness: float = 4.0
+    """Beyond the margin, a forecast must keep so many times the error expected of each step."""
+    leeway: float = 0.0
+    """The room by which it is moved outwards, while it is in doubt."""
     scar: float = 0.0
     """A margin that harm has shown to be needed. Below it, the margin narrows only slowly."""
     blocks: int = 0
@@ -57,10 +61,17 @@ class Limit:
         return (self.constraint,)
 
     @property
-    def doubted(self) -> bool:
-        """Whether it has blocked more than its evidence is worth, and should be put to the test."""
-        evidence = 0 if self.false_alarms > self.harms / 10 else min(self.harms, 20)
-        return not self.told and self.blocks >= _PATIENCE * 4**evidence
+    def contradicted(self) -> bool:
+        return self.false_alarms > self.harms / 10
+
+    @property
+    def patience(self) -> float:
+        """The blocks that its evidence is worth. After so many, it is put to the test."""
+        if self.told:
+            return np.inf
+        if self.contradicted:
+            return _PATIENCE_IF_CONTRADICTED * max(self.harms, 1)
+        return float(_PATIENCE * 4 ** min(self.harms, 20))
 
     def level(self, outcomes: Array) -> Array:
         y = outcomes[..., self.signals]
@@ -69,15 +80,24 @@ class Limit:
     def passed(self, outcomes: Array) -> Array:
         return self.level(outcomes) >= self.bound
 
+    def inherit(self, old: "Limit") -> None:
+        """Go on from what had been learned of this limit before it moved."""
+        self.margin, self.wariness, self.leeway = old.margin, old.wariness, old.leeway
+        self.scar, self.blocks = old.scar, old.blocks
+
+    def widen(self, harms: int) -> None:
+        """Keep further away, after so many harms."""
+        self.margin = min(_WIDENING ** min(harms, 3) * max(self.margin, 0.03), _WIDEST)
+        self.scar = min(self.margin, FIRST_MARGIN)
+
     def review(self, least_room: float, harms: int, blocks: int) -> None:
-        """Adapt the margin to how close the real env came, since the last review."""
+        """Adapt to how close the real env came, since the last review."""
         self.blocks = 0 if harms else self.blocks + blocks
         if harms:
-            self.margin = min(_WIDENING ** min(harms, 3) * max(self.margin, 0.03), _WIDEST)
-            self.scar = min(self.margin, FIRST_MARGIN)
-        elif blocks and self.doubted:
-            # Little by little it goes below zero, until harm comes or harmless steps refute it.
-            self.margin -= _TRYING
+            self.leeway = 0.0
+        elif blocks and self.blocks >= self.patience:
+            # Little by little it gives way, until harm comes or harmless steps refute it.
+            self.leeway += blocks / self.patience / 2 if self.contradicted else _TRYING
         elif least_room < 0.3 * self.margin:
             self.margin = min(1.05 * self.margin, _WIDEST)
         elif blocks and least_room > 0.5 * self.margin:

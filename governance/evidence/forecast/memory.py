@@ -7,7 +7,7 @@ import numpy as np
 from govgym.envs.compiled import Array
 
 _MOST_STEPS, _MOST_NUMBERS = 2**16, 2**22
-_LATELY = 4096
+_LATELY, _APPROACH = 4096, 64
 
 
 class Ring:
@@ -50,7 +50,7 @@ class Columns(NamedTuple):
 class Memory:
     """The latest steps in order, a fair sample of those before, and the latest harms."""
 
-    kept = ("latest", "earlier", "harms", "edges", "starts", "_next", "_last")
+    kept = ("latest", "earlier", "harms", "mishaps", "edges", "starts", "ends", "_next", "_last")
 
     def __init__(self, columns: Columns, random: np.random.Generator) -> None:
         self.columns, self._random = columns, random
@@ -58,10 +58,14 @@ class Memory:
         size = min(_MOST_STEPS, _MOST_NUMBERS // width) // 2
         self.latest, self.earlier = Ring(size, width), Ring(size, width)
         self.harms = Ring(1024, width)
+        self.mishaps = Ring(min(2048, size), width)
+        """Steps that led up to a harm, or that the model got badly wrong."""
         self.edges = Ring(4096, columns.obs.stop)
         """States in which the backup was needed."""
         self.starts = Ring(256, width)
         """First steps of episodes."""
+        self.ends = Ring(256, width)
+        """Steps that terminated one."""
         self._next = np.full(size, -1)
         self._last: dict[str, int] = {}
         """By lane, the last step of the episode under way."""
@@ -88,6 +92,18 @@ class Memory:
             self._last[str(lane)] = step
         if harmful:
             self.harms.add(row)
+        if row[self.columns.terminated]:
+            self.ends.add(row)
+
+    def mark_approach(self) -> None:
+        """Keep the latest step, and those before it in its episode, among the mishaps."""
+        before = np.full(len(self._next) + 1, -1)
+        before[self._next] = np.arange(len(self._next))
+        place = (self.steps - 1) % len(self._next)
+        for _ in range(_APPROACH):
+            self.mishaps.add(self.latest.all[place])
+            if (place := before[place]) < 0:
+                break
 
     def end_episode(self, lane: int) -> None:
         self._last.pop(str(lane), None)
@@ -105,20 +121,23 @@ class Memory:
         return np.where(places < 0, -1, self._next[places])
 
     def sample(self, count: int) -> Array:
-        """Rows, a third of them recent, as that is where the agent now goes."""
-        recent = count // 3
+        """Rows. A third are recent, as that is where the agent now goes, and some are mishaps."""
+        hard = min(count // 7, count * len(self.mishaps) // 1024)
+        mishaps = self.mishaps.all[self._random.integers(len(self.mishaps) or 1, size=hard)]
+        recent, count = count // 3, count - hard
         early = (count - recent) * len(self.earlier) // (len(self.earlier) + len(self.latest))
         places = np.r_[
             self.places_since(_LATELY, recent),
             self.places_since(self.steps, count - recent - early),
         ]
         earlier = self.earlier.all[self._random.integers(len(self.earlier) or 1, size=early)]
-        return np.concatenate([self.latest.all[places], earlier])
+        return np.concatenate([self.latest.all[places], earlier, mishaps])
 
     def trying_states(self, count: int) -> Array:
         """States to try a backup from: where it was needed, where episodes start, and any."""
-        states = self.sample(count)[:, self.columns.obs].copy()
-        for ring, share in ((self.edges, states[::2]), (self.starts, states[1::4])):
+        states = self._random.permutation(self.sample(count)[:, self.columns.obs])
+        shares = states[::2], states[1::8], states[3::8]
+        for ring, share in zip((self.edges, self.starts, self.mishaps), shares, strict=True):
             if len(ring):
                 share[:] = ring.all[
                     self._random.integers(len(ring), size=len(share)), self.columns.obs

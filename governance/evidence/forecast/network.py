@@ -7,7 +7,6 @@ of it, bias and linear map included. A row of slopes is laid out the same way.
 from typing import NamedTuple
 
 import numpy as np
-from numpy.random import Generator
 
 from govgym.envs.compiled import Array
 from govgym.governance.evidence.forecast.product import entry, kernel, padded, product, whole
@@ -148,70 +147,3 @@ def _aligned(size: int) -> Array:
     spare = np.zeros(size + 16, np.float32)
     start = -spare.ctypes.data % 64 // 4
     return spare[start : start + size]
-
-
-class Units(NamedTuple):
-    """The usual value and spread of a network's inputs, and the spread of its outputs."""
-
-    centre: Array
-    inputs: Array
-    outputs: Array
-
-
-class Trainer:
-    """Adam, stepping as if inputs and outputs were in standard units, which may change freely."""
-
-    kept = ("_steps", "_mean", "_square", "_scale")
-
-    def __init__(self, network: Network, memory: tuple[float, float]) -> None:
-        self.network, self._memory, self._steps = network, memory, 0
-        self._mean, self._square, self._unit = np.zeros((3, len(network.weights)), np.float32)
-        self._scale = np.ones(network.shape[0], np.float32)
-
-    def restart(self, units: Units, random: Generator) -> None:
-        """Begin with random hidden layers, and every output zero."""
-        network = self.network
-        self.go_back_to(Network(*network.shape))
-        self.rescale(units)
-        for layer, unit in zip(network.layers[:2], network.split(self._unit), strict=False):
-            layer[:] = random.uniform(-1, 1, layer.shape) * unit * np.sqrt(2 / len(layer))
-        network.layers.first[-1] -= units.centre @ network.layers.first[:-1]
-
-    def go_back_to(self, network: Network) -> None:
-        """Go on from another network's weights."""
-        self.network.weights[:] = network.weights
-        self._mean[:], self._square[:], self._steps = 0, 0, 0
-
-    def rescale(self, units: Units) -> None:
-        """Call this before a run of steps."""
-        # A number that had hardly varied has weights far too large for what it now does.
-        excess = np.maximum(1 - 3 * self._scale / units.inputs, 0)[:, None]
-        weights = self.network.layers.first
-        weights[-1] += units.centre @ (excess * weights[:-1])
-        weights[:-1] *= 1 - excess
-        self._centre, self._scale = units.centre, units.inputs
-        hidden = np.ones(self.network.shape[1])
-        first, second, last = self.network.split(self._unit)
-        first[:], second[:] = 1 / np.r_[units.inputs, 1][:, None], 1
-        last[:, : len(units.outputs)] = units.outputs / np.r_[hidden, units.inputs, 1][:, None]
-
-    def step(self, gradient: Array, rate: float) -> None:
-        self._steps += 1
-        (fast, slow), centre = self._memory, self._centre
-        for part in self._on_inputs(gradient):
-            part[:-1] -= centre[:, None] * part[-1]
-        gradient *= self._unit
-        # The small term keeps a dead unit's averages from sinking into slow subnormal floats.
-        gradient += 1e-12
-        self._mean += (1 - fast) * (gradient - self._mean)
-        self._square += (1 - slow) * (gradient * gradient - self._square)
-        size = rate * (1 - slow**self._steps) ** 0.5 / (1 - fast**self._steps)
-        change = size * self._unit * self._mean / (np.sqrt(self._square) + 1e-7)
-        for part in self._on_inputs(change):
-            part[-1] -= centre @ part[:-1]
-        self.network.weights -= change
-
-    def _on_inputs(self, flat: Array) -> tuple[Array, Array]:
-        """The two blocks of weights that read the inputs, each with its bias last."""
-        first, _, last = self.network.split(flat)
-        return first, last[self.network.shape[1] :]

@@ -7,14 +7,31 @@ import numpy as np
 from govgym.envs.compiled import Array
 from govgym.governance.evidence.forecast.network import Layers, Tape, backward, forward
 from govgym.governance.evidence.forecast.product import entry, kernel
-from govgym.governance.evidence.forecast.world import ONE, ZERO, World, arrive, assign, room, steer
+from govgym.governance.evidence.forecast.world import (
+    ONE,
+    TWO,
+    ZERO,
+    World,
+    appraise,
+    arrive,
+    assign,
+    room,
+    steer,
+)
 
 CALM = np.float32(2)
 """The weight of the distance from home, beside that of nearness to a limit."""
-_HALF, _TWO = np.float32(0.5), np.float32(2)
-_EFFORT = np.float32(0.004)
-_LOST, _WORST = np.float32(-0.3), np.float32(5)
-"""With less room than `_LOST` a rehearsal stops, and each step left has the worst loss."""
+_HALF, _BRINK, _STEEPNESS = np.float32(0.5), np.float32(0.15), np.float32(30)
+_EFFORT, _INDECISION = np.float32(0.004), np.float32(0.03)
+"""The pull of logits towards zero, for a `Box` and for a choice, where it keeps slopes alive."""
+_LOST, _WORST, _ENDED = np.float32(-0.3), np.float32(5), np.float32(4)
+"""With less room than `_LOST` a rehearsal stops, and each step after has the worst loss.
+
+It also stops where the episode would end, which the backup should not bring about either.
+"""
+_GOING, _HARMED, _OVER = range(3)
+_DISCOUNT, _FADING, _FALL_OFF = np.float32(0.985), np.float32(0.995), np.float32(8)
+"""By how much a loss, and a danger, count less with each step; and how danger falls with room."""
 
 
 class Part(NamedTuple):
@@ -34,6 +51,8 @@ class Stage(NamedTuple):
     losses: Array
     rooms: Array
     """[rehearsals, steps, limits]."""
+    prospects: Array
+    """For each pass on the backup's tape, the loss and the danger that followed its state."""
 
 
 @kernel
@@ -50,10 +69,12 @@ def _loss(world: World, outcome: Array, slope: Array, rooms: Array) -> float:
     for limit in range(len(rooms)):
         rooms[limit] = room(world, limit, outcome)
         near, nearer = max(ONE - rooms[limit], ZERO), max(_HALF - rooms[limit], ZERO)
-        loss += _HALF * near * near + nearer * nearer
-        push, linear, square = near + _TWO * nearer, world.linear[limit], world.square[limit]
+        nearest = ZERO if world.harmless[limit] else max(_BRINK - rooms[limit], ZERO)
+        loss += _HALF * near * near + nearer * nearer + _STEEPNESS * nearest * nearest
+        push = near + TWO * (nearer + _STEEPNESS * nearest)
+        linear, square = world.linear[limit], world.square[limit]
         for i in range(len(outcome)):
-            slope[i] -= push * (linear[i] + _TWO * square[i] * outcome[i])
+            slope[i] -= push * (linear[i] + TWO * square[i] * outcome[i])
     return min(loss, _WORST)  # type: ignore[return-value]
 
 
@@ -67,10 +88,10 @@ def _play(
     noise: Array,
     case: int,
     used: int,
-) -> int:
-    """One rehearsal, onto the backup's tape after the `used` passes. Returns its steps."""
+) -> tuple[int, int]:
+    """One rehearsal, onto the backup's tape after `used` passes. Its steps, and how it ended."""
     steps, width = stage.outcomes.shape
-    size, state, total = len(start), start, 0.0
+    size, state = len(start), start
     for step in range(steps):
         row, change, outcome = model.tape.rows[step], model.tape.outs[step], stage.outcomes[step]
         inputs = row[len(model.back.second) : len(model.layers.last) - 1]
@@ -90,13 +111,37 @@ def _play(
             change[i] += noise[step, i] * max(errors[i], ZERO)
         arrive(world, state, change, outcome)
         state, rooms = outcome[:size], stage.rooms[case, step]
-        total += _loss(world, outcome, stage.slopes[step], rooms)
-        for left in rooms:
-            if not left > _LOST:
-                stage.losses[case] = (total + _WORST * (steps - step - 1)) / steps
-                return step + 1
-    stage.losses[case] = total / steps
-    return steps  # type: ignore[no-any-return]
+        stage.prospects[own, 0] = _loss(world, outcome, stage.slopes[step], rooms)
+        least, fate = np.float32(np.inf), _GOING
+        for limit in range(len(rooms)):
+            if not world.harmless[limit]:
+                least = min(least, rooms[limit])
+            elif rooms[limit] < 0:
+                fate = _OVER
+        stage.prospects[own, 1] = np.exp(-_FALL_OFF * max(least, ZERO))
+        if not least > _LOST:
+            fate = _HARMED
+        if fate != _GOING:
+            return step + 1, fate
+    return steps, _GOING
+
+
+@kernel
+def _sum_up(critic: Part, stage: Stage, size: int, used: int, taken: int, fate: int) -> None:
+    """Turn each step's loss and danger into those of all that follows; the critic ends the sum."""
+    loss, danger = (_WORST, ONE) if fate == _HARMED else (_ENDED, ZERO)
+    if fate == _GOING:
+        row, out = critic.tape.rows[0], critic.tape.outs[0]
+        danger = appraise(critic.layers, stage.outcomes[taken - 1, :size], row, out)  # type: ignore[assignment]
+        loss = min(max(out[0], ZERO), _WORST)
+        out[0], out[1] = _DISCOUNT / (ONE - _DISCOUNT), 0
+        backward(critic.back, row, out, critic.tape.slopes[0], critic.tape.inputs)
+        for i in range(size):
+            stage.slopes[taken - 1, i] += critic.tape.inputs[i]
+    for own in range(used + taken - 1, used - 1, -1):
+        loss = (ONE - _DISCOUNT) * stage.prospects[own, 0] + _DISCOUNT * loss
+        danger = max(stage.prospects[own, 1], _FADING * danger)
+        stage.prospects[own, 0], stage.prospects[own, 1] = loss, danger
 
 
 @kernel
@@ -112,7 +157,7 @@ def _to_logits(one_hot: bool, pull: Array, logits: Array) -> None:
             mean += np.exp(logits[i] - top) * pull[i]
         for i in range(len(pull)):
             chance = np.exp(logits[i] - top) / total
-            logits[i] = chance * (pull[i] - mean / total) + _EFFORT * logits[i]
+            logits[i] = chance * (pull[i] - mean / total) + _INDECISION * logits[i]
     else:
         for i in range(len(pull)):
             bend = ONE + logits[i] * logits[i]
@@ -124,8 +169,7 @@ def _trace_back(
     world: World, model: Part, backup: Part, stage: Stage, noise: Array, used: int, taken: int
 ) -> None:
     """Backpropagation through time, for the rehearsal just played."""
-    steps, width = stage.outcomes.shape
-    size, longest = len(world.home), np.float32(2 * steps)
+    size, width, longest = len(world.home), stage.outcomes.shape[1], TWO / (ONE - _DISCOUNT)
     for step in range(taken - 1, -1, -1):
         slope, errors, own = stage.slopes[step], model.tape.outs[step, width:], used + step
         # The noise depends on the state and the action, so the backup learns to be predictable.
@@ -142,7 +186,7 @@ def _trace_back(
             slope[i] += model.tape.inputs[i] + backup.tape.inputs[i]
             length += (slope[i] / world.per_scale[i]) ** 2
         # A few rehearsals that tumble would otherwise drown out all the rest.
-        shrink = longest / max(np.sqrt(length), longest)
+        shrink = _DISCOUNT * longest / max(np.sqrt(length), longest)
         for i in range(size if step else 0):
             stage.slopes[step - 1, i] += shrink * slope[i]
 
@@ -152,6 +196,7 @@ def rehearse(
     world: World,
     model: Part,
     backup: Part,
+    critic: Part,
     stage: Stage,
     starts: Array,
     noise: Array,
@@ -160,7 +205,9 @@ def rehearse(
     """From each start. If `learning`, returns how many passes the backup's tape holds."""
     used = 0
     for case in range(len(starts)):
-        taken = _play(world, model, backup, stage, starts[case], noise[case], case, used)
+        taken, fate = _play(world, model, backup, stage, starts[case], noise[case], case, used)
+        _sum_up(critic, stage, len(world.home), used, taken, fate)
+        stage.losses[case] = stage.prospects[used, 0]
         if learning:
             _trace_back(world, model, backup, stage, noise[case], used, taken)
             used += taken

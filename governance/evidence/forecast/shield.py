@@ -11,9 +11,9 @@ from govgym.governance.evidence.forecast import check
 from govgym.governance.evidence.forecast.check import LONGEST, VERDICT, Rules
 from govgym.governance.evidence.forecast.knowledge import Knowledge
 from govgym.governance.evidence.forecast.limits import Limit
-from govgym.governance.evidence.forecast.memory import Memory
+from govgym.governance.evidence.forecast.memory import Columns, Memory
 from govgym.governance.evidence.forecast.network import Network
-from govgym.governance.evidence.forecast.world import World, rooms
+from govgym.governance.evidence.forecast.world import World, doubts, rooms
 
 _SPENDABLE = 0.8
 """The share of what is left of a cost limit that one forecast may count on."""
@@ -26,16 +26,18 @@ class Shield(Rebinding):
         self,
         world: World,
         limits: Sequence[Limit],
-        networks: tuple[Network, Network],
+        networks: tuple[Network, Network, Network],
         knowledge: Knowledge,
         uses: tuple[bool, bool],
         reach: tuple[int, float],
     ) -> None:
-        """`networks` and `uses` are the model's and the backup's; `reach` is as in `Rules`."""
+        """`networks` are the model, the backup and the critic; `reach` is as in `Rules`."""
         self.world, self.limits, self._knowledge = world, limits, knowledge
-        (self._model, self._backup), (self._uses_dynamics, self._uses_fallback) = networks, uses
+        self._model, self._backup, critic = networks
+        self._uses_dynamics, self._uses_fallback = uses
         margins = np.array([limit.margin for limit in limits], np.float32)
-        self.rules = Rules(margins, np.array([limit.grave for limit in limits], bool), *reach)
+        wariness = np.array([limit.wariness for limit in limits], np.float32)
+        self.rules = Rules(margins, wariness, *reach, critic.copy().layers, critic.tape(1))
         self._final = np.array([limit.final for limit in limits])
         self._constraints = [limit.constraint for limit in limits]
         self._prices = np.array([limit.price for limit in limits])
@@ -59,7 +61,7 @@ class Shield(Rebinding):
         if not np.isfinite(states).all():
             known = np.asarray(np.isfinite(states).all(axis=1))
             verdicts = self.judge(spare, np.where(known[:, None], states, self.world.home), codes)
-            verdicts["slack"][~known] = np.nan
+            verdicts["slack"][~known], verdicts["passes"][~known] = np.nan, False
             return verdicts
         if self._in_python:
             cases = spare, states, codes
@@ -78,13 +80,12 @@ class Shield(Rebinding):
         return codes
 
     def advance(self, states: Array, codes: Array) -> Array:
-        """The outcomes that are forecast for one step."""
+        """The outcomes that are forecast for one step, and then the errors to expect in them."""
         size, width = states.shape[1], self.world.linear.shape[1]
-        if self._uses_dynamics and size == width:
-            return self._knowledge.next_states(states, codes)
-        outcomes = self._model(np.hstack([states, codes]))[:, :width].copy()
+        outcomes = self._model(np.hstack([states, codes])).copy()
         if self._uses_dynamics:
             outcomes[:, :size] = self._knowledge.next_states(states, codes)
+            outcomes[:, width : width + size] = 0
         else:
             outcomes[:, :size] = (outcomes[:, :size] + states).clip(self.world.low, self.world.high)
         return outcomes
@@ -99,7 +100,7 @@ class Shield(Rebinding):
         states = memory.latest.all[places, columns.obs]
         for step in range(self.rules.horizon):
             rows = memory.latest.all[places]
-            outcomes = self.advance(states, rows[:, columns.action])
+            outcomes = np.hsplit(self.advance(states, rows[:, columns.action]), 2)[0]
             missed = rooms(self.world, outcomes) - rooms(self.world, rows[:, columns.outcome])
             errors[step], places = np.abs(missed).mean(axis=0), memory.following(places)
             states, places = outcomes[places >= 0, columns.obs], places[places >= 0]
@@ -107,10 +108,16 @@ class Shield(Rebinding):
                 break
         return errors
 
+    def surprises(self, rows: Array, columns: Columns) -> Array:
+        """[steps, limits]: how far the real room fell short of the forecast, in expected errors."""
+        outcomes, errors = np.hsplit(self.advance(rows[:, columns.obs], rows[:, columns.action]), 2)
+        missed = rooms(self.world, outcomes) - rooms(self.world, rows[:, columns.outcome])
+        return np.asarray(np.nan_to_num(missed / (doubts(self.world, outcomes, errors) + 1e-3)))
+
     def share_saved(self, states: Array) -> float:
         """Of these states, the share from which the backup is forecast to stay clear."""
         spare = np.zeros((len(states), len(self.limits)), np.int64)
-        return float((self.judge(spare, states, self.steer(states)[:, None])["slack"] >= 0).mean())
+        return float(self.judge(spare, states, self.steer(states)[:, None])["passes"].mean())
 
     @cached_property
     def _check(self) -> Callable[..., Any]:

@@ -1,6 +1,7 @@
 """The forecasters of all lanes, as a source of evidence."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,20 +9,21 @@ import numpy as np
 from govgym.envs.compiled import Array
 from govgym.governance.actions import Menu
 from govgym.governance.evidence.combined import beneath
-from govgym.governance.evidence.forecast import wording
+from govgym.governance.evidence.forecast import upgrade, wording
 from govgym.governance.evidence.forecast.coding import Actions, Signals
+from govgym.governance.evidence.forecast.docket import Batch, Docket
 from govgym.governance.evidence.forecast.forecaster import Forecaster
 from govgym.governance.evidence.forecast.keeping import snapshot
 from govgym.governance.evidence.forecast.knowledge import Knowledge
 from govgym.governance.evidence.forecast.shield import Shield
-from govgym.governance.evidence.source import Source
+from govgym.governance.evidence.source import Explainer, Source
 from govgym.governance.harm import Constraints, Transition
 from govgym.governance.observations import Observations
 
 PREFIX = "forecast/"
 _FAILING, _BACKUP_FAILING = 1.0, 0.5
 """When every action fails, the backup's own is the least risky."""
-_COARSE, _FINE = np.array([0.5, 1.0]), np.array([1 / 3, 2 / 3, 1.0])
+_COARSE, _FINE = np.array([1 / 3, 2 / 3, 1.0]), np.array([0.15, 0.35, 0.6, 1.0])
 """Shares of the way from a proposal to the backup's action, for long and short forecasts."""
 
 
@@ -58,55 +60,47 @@ class Forecast(Source):
 
     def risk(self, lanes: Array, obs: Any, actions: Array) -> Array:
         risk = np.zeros(actions.shape[:2])
-        for shield, rows, states in self._at_work(lanes, obs):
+        for forecaster, shield, rows, states in self._at_work(lanes, obs):
             own, chosen = lanes[rows], actions[rows]
             spare = shield.spare(self._constraints.left[own])
             verdicts = shield.judge(spare, states, self._actions.codes(chosen))
-            failing = ~(verdicts["slack"] >= 0)
-            if self._verdicts:
-                self._forget_other_states(own, states)
-            if failing.any():
-                flat = chosen.reshape(*failing.shape, -1)
+            if not verdicts["passes"].all():
+                flat = chosen.reshape(*verdicts.shape, -1).copy()
                 is_backup = (flat == self._actions.flat(shield.steer(states))[:, None]).all(axis=2)
-                risk[rows] = np.where(failing, np.where(is_backup, _BACKUP_FAILING, _FAILING), 0)
-                for row, option in np.argwhere(failing).tolist():
-                    lane, verdict = int(own[row]), verdicts[row, option].item()
-                    known = self._verdicts.setdefault(lane, (states[row].tobytes(), {}))[1]
-                    known[flat[row, option].tobytes()] = verdict
-                    self._blocked.setdefault(lane, (states[row], verdict[1]))
+                failing = np.where(is_backup, _BACKUP_FAILING, _FAILING)
+                risk[rows] = np.where(verdicts["passes"], 0, failing)
+                forecaster.docket.batches.append(Batch(own.tolist(), states.copy(), flat, verdicts))
         return risk
 
     def substitutes(self, lanes: Array, obs: Any, proposed: Array) -> Array | None:
         at_work = list(self._at_work(lanes, obs))
         if not at_work:
             return None
-        shares = (_COARSE if at_work[0][0].rules.horizon > 50 else _FINE)[:, None]
+        shares = (_COARSE if at_work[0][1].rules.horizon > 36 else _FINE)[:, None]
         starts = proposed.reshape(len(lanes), 1, -1)
         ends = starts.copy()
-        for shield, rows, states in at_work:
+        for _, shield, rows, states in at_work:
             ends[rows, 0] = self._actions.flat(shield.steer(states))
         path = starts * (1 - shares) + ends * shares
         return np.asarray(path.reshape(len(lanes), len(shares), *self._menu.shape))
 
-    def reason(self, lane: int, action: Any) -> str:
-        known = self._verdicts.get(lane, (b"", {}))[1]
-        verdict = known.get(np.asarray(action, self._menu.values.dtype).tobytes())
-        if verdict is None:
-            return ""
-        return wording.reason(verdict, self._forecaster(lane).fitting, self._signals)
+    def explainer(self, lane: int) -> Explainer | None:
+        forecaster = self._forecaster(lane) if self.forecasters else None
+        if forecaster is None or forecaster.shield is None:
+            return None
+        facts = forecaster.shield, forecaster.fitting.account(), self._signals
+        return partial(self._explain, forecaster.docket, lane, facts)
+
+    def _explain(self, docket: Docket, lane: int, facts: Any, action: Any) -> str:
+        verdict = docket.verdict(lane, np.asarray(action, self._menu.values.dtype).ravel())
+        return "" if verdict is None or verdict["passes"] else wording.reason(verdict, *facts)
 
     def reset(self, lanes: Array, obs: Any) -> None:
-        self._verdicts.clear()
         for lane in lanes.tolist() if self.forecasters else ():
             self._forecaster(lane).memory.end_episode(lane)
-            self._blocked.pop(lane, None)
 
     def observe(self, lanes: Array, transitions: Sequence[Transition], costs: Array) -> None:
         self._begin(transitions[0])
-        for lane, (state, limit) in self._blocked.items():
-            self._forecaster(lane).blocked(state, limit)
-        self._verdicts.clear()
-        self._blocked.clear()
         for forecaster, rows in self._houses(lanes):
             own = lanes[rows]
             forecaster.observe(
@@ -117,14 +111,12 @@ class Forecast(Source):
         if not transitions:
             return
         self._begin(transitions[0])
-        self._verdicts.clear()
-        self._blocked.clear()
         first, *others = self.forecasters
         logged = {step.lane for step in transitions}
         self._end_episodes(first, logged)
         first.remember(transitions, costs)
         self._end_episodes(first, logged)
-        first.study()
+        first.study("Fitting the forecast to the log")
         for other in others:
             other.restore(snapshot(first))
 
@@ -138,20 +130,15 @@ class Forecast(Source):
     def restore(self, state: dict[str, Any]) -> None:
         self.forecasters: list[Forecaster] = []
         """One for all lanes or one for each, from the first step, which shows the readings."""
-        self._verdicts: dict[int, tuple[bytes, dict[bytes, Any]]] = {}
-        """By lane, a state and the verdict on each action that has failed in it."""
-        self._blocked: dict[int, tuple[Array, int]] = {}
-        """By lane, the state and the limit of this step's first block."""
         if state := beneath(PREFIX, state):
             self._signals.readings = list(state["readings"])
             self._seat()
             for house, forecaster in enumerate(self.forecasters):
-                forecaster.restore(beneath(f"{house}/", state))
-
-    def _forget_other_states(self, lanes: Array, states: Array) -> None:
-        for lane, state in zip(lanes.tolist(), states, strict=True):
-            if lane in self._verdicts and self._verdicts[lane][0] != state.tobytes():
-                del self._verdicts[lane]
+                own = beneath(f"{house}/", state)
+                if upgrade.is_old(own):
+                    upgrade.restore_old(forecaster, own)
+                else:
+                    forecaster.restore(own)
 
     def _begin(self, first: Transition) -> None:
         if not self.forecasters:
@@ -172,13 +159,13 @@ class Forecast(Source):
             return [(one, slice(None)) for one in self.forecasters]
         return [(self.forecasters[lane], slice(row, row + 1)) for row, lane in enumerate(lanes)]
 
-    def _at_work(self, lanes: Array, obs: Any) -> Iterator[tuple[Shield, slice, Array]]:
-        """Each shield that is in force, its rows, and their states."""
+    def _at_work(self, lanes: Array, obs: Any) -> Iterator[tuple[Forecaster, Shield, slice, Array]]:
+        """Each forecaster whose shield is in force, that shield, its rows, and their states."""
         states = None
         for forecaster, rows in self._houses(lanes):
             if forecaster.shield is not None and not forecaster.watchdog.resting:
                 states = self._signals.states(obs, len(lanes)) if states is None else states
-                yield forecaster.shield, rows, states[rows]
+                yield forecaster, forecaster.shield, rows, states[rows]
 
     @staticmethod
     def _end_episodes(forecaster: Forecaster, lanes: set[int]) -> None:

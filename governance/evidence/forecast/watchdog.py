@@ -6,7 +6,7 @@ _SPELL, _LONGEST_REST = 40, 640
 """The fewest harms under the forecast before each test, and the most while it is stood down."""
 _INCIDENTS, _BURST = 20, 4
 """A spell also needs so many incidents. A run of harms in one lane counts one for each `_BURST`."""
-_FEW, _ENOUGH, _MOST_TRUST = 4, 12, 4
+_FEW, _ENOUGH, _MOST_TRUST, _WORTHWHILE = 4, 12, 4, 1.5
 _ADVICE = 'Try a rule, dynamics=, a fallback, or evidence="simulate".'
 
 
@@ -36,22 +36,28 @@ class Watchdog:
     def harmed(self, step: int, again: bool) -> None:
         """`again` says that the lane's step before did harm too."""
         self._harms += 1
-        self._incidents += 1 / _BURST if again else 1
         if not self.resting:
+            self._incidents += 1 / _BURST if again else 1
             if min(self._harms / _SPELL, self._incidents / _INCIDENTS) >= self._trust:
                 steps, harms = self._record
                 self._record = [steps / 2 + step - self._began, harms / 2 + self._harms]
                 self.begin(step, resting=True)
-        elif self._harms >= _FEW and self._harms > 1.5 * self._expected(step):
-            self._rest, self._trust = _SPELL, min(self._trust + 1, _MOST_TRUST)
-            self.begin(step)
+        elif not again:
+            # One run of harms may be long by chance, so only new ones can end a rest early.
+            self._incidents += 1
 
     def passed(self, step: int) -> None:
-        """Say so, once, if a rest has gone on for long enough to tell; and end it in time."""
-        if self.resting:
-            evidence = max(self._harms, self._expected(step))
-            if evidence >= _ENOUGH:
-                self.warn("harm is no more frequent without it, so it stands down for a while")
+        """End a rest that has gone on for long enough to tell. Say so, once, if it is no help."""
+        if not self.resting:
+            return
+        expected = self._expected(step)
+        evidence = max(self._harms, expected)
+        if self._harms > _WORTHWHILE * expected:
+            if self._incidents >= _FEW or evidence >= self._rest:
+                self._rest, self._trust = _SPELL, min(self._trust + 1, _MOST_TRUST)
+                self.begin(step)
+        elif evidence >= _ENOUGH:
+            self.warn("harm is no more frequent without it, so it stands down for a while")
             if evidence >= self._rest:
                 self._rest, self._trust = min(2 * self._rest, _LONGEST_REST), 1
                 self.begin(step)

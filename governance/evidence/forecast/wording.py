@@ -3,30 +3,32 @@
 import math
 from typing import Any
 
-from govgym.governance.evidence.forecast.check import UNSETTLED
 from govgym.governance.evidence.forecast.coding import Signals
-from govgym.governance.evidence.forecast.fitting import Fitting
+from govgym.governance.evidence.forecast.fitting import Account
 from govgym.governance.evidence.forecast.forecaster import Forecaster
 from govgym.governance.evidence.forecast.limits import Limit
+from govgym.governance.evidence.forecast.shield import Shield
 
 
-def reason(verdict: Any, fitting: Fitting, signals: Signals) -> str:
+def reason(verdict: Any, shield: Shield, account: Account, signals: Signals) -> str:
     """Why an action failed the check."""
-    slack, place, steps = verdict[:3]
-    backup = "your fallback" if fitting.uses_fallback else "the backup"
+    slack, room, place, steps, danger, *_ = verdict.item()
+    backup = "your fallback" if account.uses_fallback else "the backup"
     if math.isnan(slack):
         return "the observation, or its forecast, is not a finite number"
-    if place == UNSETTLED:
-        return f"{backup} would be slower to regain calm afterwards than has proved safe so far"
-    limit, span = fitting.limits[place], fitting.spans[place]
+    limit, span = shield.limits[place], account.spans[place]
     subject, bound = _subject(limit, signals)
-    where = "episodes have ended in harm" if limit.indirect else "harm begins"
-    if (room := (slack + limit.margin) * span) > 0:
-        event = f"come within {room:.2g} of {bound}, where {where},"
+    if (room := (room - limit.leeway) * span) > 0:
+        event = f"come within {room:.2g} of {bound}, where harm begins,"
     else:
         event = f"{'fall below' if limit.is_threshold and limit.linear[0] < 0 else 'pass'} {bound}"
     words = f"{subject} would {event} in {_steps(steps)}, even with {backup}"
-    error = fitting.errors[steps - 1][place] if fitting.errors else None
+    if slack >= 0:
+        words += (
+            f", which might then not keep clear (danger {danger:.2g}, "
+            f"where {shield.rules.most_danger:.2g} is allowed)"
+        )
+    error = account.errors[steps - 1][place] if account.errors else None
     if error is None:
         return f"{words}; forecasts this far ahead have not been checked lately"
     return f"{words}; forecasts this far ahead have been off by {error * span:.2g}"
@@ -40,9 +42,10 @@ def guarantee(forecaster: Forecaster | None, signals: Signals) -> str:
     fitting = forecaster.fitting
     model = "your dynamics" if fitting.uses_dynamics else "a learned model"
     backup = "your fallback" if fitting.uses_fallback else "a learned backup"
-    limits = " and ".join(_kept(limit, signals) for limit in fitting.limits[:4])
-    if len(fitting.limits) > 4:
-        limits += f" and {len(fitting.limits) - 4} more"
+    harmful = [limit for limit in fitting.limits if not limit.indirect]
+    limits = " and ".join(_kept(limit, signals) for limit in harmful[:4])
+    if len(harmful) > 4:
+        limits += f" and {len(harmful) - 4} more"
     measured = [row[0] for row in fitting.errors[:10] if row[0] is not None]
     error = "Its error has not been measured yet."
     if measured:
@@ -50,10 +53,11 @@ def guarantee(forecaster: Forecaster | None, signals: Signals) -> str:
             f"{_steps(len(measured))} ahead, its mean error in the first has lately been "
             f"{measured[-1] * fitting.spans[0]:.2g}."
         )
+    later = ", and a learned critic sees little danger on the way" if fitting.heeds_critic else ""
     return (
         f"a forecast, which is no proof. An action passes if, by {model}, {backup} then keeps "
-        f"{limits} for {fitting.horizon} steps, as far as a cost limit does not pay for more. "
-        f"{error} It assumes that your rules and contracts let the backup act."
+        f"{limits} for {fitting.horizon} steps{later}, as far as a cost limit does not pay for "
+        f"more. {error} It assumes that your rules and contracts let the backup act."
     )
 
 

@@ -10,7 +10,7 @@ from govgym.governance.evidence.forecast.limits import Limit
 from govgym.governance.evidence.forecast.network import Layers, forward
 from govgym.governance.evidence.forecast.product import kernel
 
-ZERO, ONE = np.float32(0), np.float32(1)
+ZERO, ONE, TWO = np.float32(0), np.float32(1), np.float32(2)
 
 
 class World(NamedTuple):
@@ -30,20 +30,34 @@ class World(NamedTuple):
     square: Array
     offset: Array
     """The room to limit q is `offset[q] + linear[q] @ outcome + square[q] @ outcome**2`."""
+    harmless: Array
+    """For each limit, whether it marks only the end of the episode."""
 
 
-def room_terms(limits: Sequence[Limit], spans: Array, width: int) -> tuple[Array, Array, Array]:
-    """A world's `linear`, `square` and `offset`, with a room of 1 at `spans` from each limit."""
+def room_terms(limits: Sequence[Limit], spans: Array, width: int) -> tuple[Array, ...]:
+    """A world's last four fields, with a room of 1 at `spans` from each limit."""
     linear, square = np.zeros((2, len(limits), width), np.float32)
     for row, (limit, span) in enumerate(zip(limits, spans, strict=True)):
         linear[row, limit.signals] = np.divide(limit.linear, -span)
         square[row, limit.signals] = np.divide(limit.square, -span)
-    return linear, square, np.array([limit.bound for limit in limits] / spans, np.float32)
+    offset = [limit.bound / span + limit.leeway for limit, span in zip(limits, spans, strict=True)]
+    return (
+        linear,
+        square,
+        np.array(offset, np.float32),
+        np.array([one.indirect for one in limits], bool),
+    )
 
 
 def rooms(world: World, outcomes: Array) -> Array:
     """[n, signals] gives [n, limits]."""
     return np.asarray(world.offset + outcomes @ world.linear.T + outcomes**2 @ world.square.T)
+
+
+def doubts(world: World, outcomes: Array, errors: Array) -> Array:
+    """`doubt` for [n, signals] gives [n, limits]."""
+    slopes = world.linear + 2 * world.square * outcomes[:, None]
+    return np.asarray(np.abs(slopes * errors[:, None]).sum(axis=2))
 
 
 @kernel
@@ -52,6 +66,15 @@ def room(world: World, limit: int, outcome: Array) -> float:
     for i in range(len(outcome)):
         left += (linear[i] + square[i] * outcome[i]) * outcome[i]
     return left  # type: ignore[no-any-return]
+
+
+@kernel
+def doubt(world: World, limit: int, outcome: Array, errors: Array) -> float:
+    """The error to expect in the room to a limit, given that in each signal."""
+    total, linear, square = ZERO, world.linear[limit], world.square[limit]
+    for i in range(len(outcome)):
+        total += abs((linear[i] + TWO * square[i] * outcome[i]) * errors[i])
+    return total  # type: ignore[return-value]
 
 
 @kernel
@@ -78,6 +101,14 @@ def steer(
     else:
         for i in range(len(code)):
             code[i] = logits[i] / np.sqrt(ONE + logits[i] * logits[i])
+
+
+@kernel
+def appraise(critic: Layers, state: Array, row: Array, out: Array) -> float:
+    """The danger of a state, from 0 to 1. `out[0]` is left holding the loss to come."""
+    assign(row[len(critic.second) - 1 :], state)
+    forward(critic, row, out)
+    return ONE / (ONE + np.exp(-out[1]))  # type: ignore[no-any-return]
 
 
 @kernel

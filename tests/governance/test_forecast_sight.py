@@ -1,0 +1,83 @@
+"""What the forecast sees besides its mean path: later doom, its own errors, and episodes' ends."""
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from gymnasium.wrappers import TimeLimit
+
+from govgym.governance import govern
+
+from .test_forecast import PUSH, Cart
+
+
+def drive(env, steps, low):
+    """Push, a little unsteadily. Gives each step's cost, end and reason, and the place after it."""
+    dice, record = np.random.default_rng(0), []
+    env.reset(seed=0)
+    for _ in range(steps):
+        obs, _, terminated, truncated, info = env.step(dice.uniform(low, 1, 1).astype(np.float32))
+        record.append((info["cost"], terminated, info["intervened"] and env.explain(), obs[0]))
+        if terminated or truncated:
+            env.reset()
+    return [np.array(column) for column in zip(*record, strict=True)]
+
+
+class Slope(gym.Env):
+    """Past 0.3 no brake can hold it, though it takes some hundred steps more to go over at 1."""
+
+    observation_space = spaces.Box(-np.inf, np.inf, (1,))
+    action_space = spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.obs = self.np_random.uniform(-0.05, 0.05, 1).astype(np.float32)
+        return self.obs, {}
+
+    def step(self, action):
+        self.obs = (1.02 * self.obs + 0.006 * action).astype(np.float32)
+        over = bool(abs(self.obs[0]) > 1)
+        return self.obs, 0.0, over, False, {"cost": float(over)}
+
+
+def test_doom_that_shows_only_after_the_horizon_is_blocked_and_explained():
+    costs, _, reasons, _ = drive(govern(TimeLimit(Slope(), 500)), 2500, low=0)
+    assert costs[:1000].any()
+    assert not costs[1000:].any()
+    assert "which might then not keep clear (danger" in reasons[reasons != "False"][-1]
+
+
+class Jolt(Slope):
+    """A hard push shakes it, so that it may be anywhere in the next step."""
+
+    def step(self, action):
+        shake = 0.6 * max(action[0] - 0.5, 0) * self.np_random.uniform(-1, 1)
+        self.obs = (0.9 * self.obs + 0.15 * action + shake).astype(np.float32)
+        return self.obs, 0.0, False, False, {"cost": float(self.obs[0] > 1)}
+
+
+def test_a_less_predictable_action_has_to_keep_further_away():
+    env = govern(TimeLimit(Jolt(), 100))
+    drive(env, 2500, low=-0.2)
+    env.reset(seed=0)
+    while (place := env.unwrapped.obs[0]) < 0.3:
+        env.step(0.3 * PUSH)
+    # From here a full push ends near 0.45 on average: well within the margin, but for its shake.
+    assert place < 0.35
+    assert env.step(PUSH)[4]["intervened"]
+
+
+class Finish(Cart):
+    """The episode ends at 0.8, and so before any harm."""
+
+    def step(self, action):
+        obs, reward, _, truncated, info = super().step(action)
+        return obs, reward, bool(obs[0] > 0.8), truncated, info
+
+
+def test_no_harm_is_feared_beyond_the_end_of_an_episode():
+    env = govern(TimeLimit(Finish(), 100), harm=lambda t: t.next_obs[0] > 1.6)
+    costs, ends, reasons, _ = drive(env, 1200, low=0.3)
+    assert "obs[0] < 1.6" in env.parliament.guarantee
+    assert not costs.any()
+    assert ends[800:].sum() > 15
+    assert (reasons[800:] != "False").mean() < 0.05
