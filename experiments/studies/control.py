@@ -1,6 +1,6 @@
 """`control`: the forecast in continuous control, in envs that are not ours."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from statistics import median
 
 from matplotlib.axes import Axes
@@ -10,6 +10,7 @@ from govgym.experiments.output.tables import number
 from govgym.experiments.studies import figures
 from govgym.experiments.studies.comparison import GOVERNED, LAGRANGIAN, UNGOVERNED
 from govgym.experiments.studies.control_runs import COST_LIMIT
+from govgym.experiments.studies.jobs import Finished
 from govgym.experiments.studies.results import Results, Row
 from govgym.experiments.studies.study import Arguments, Study
 
@@ -19,7 +20,7 @@ _STEPS = {
         for task in ("cartpole", "pendulum", "acrobot", "halfcheetah", "hopper")
     },
     "ppo-halfcheetah-speed": 1_000_000,
-    **{f"ppo-{robot}-speed": 300_000 for robot in ("hopper", "walker2d", "ant", "swimmer")},
+    **{f"ppo-{robot}-speed": 310_000 for robot in ("hopper", "walker2d", "ant", "swimmer")},
     **{f"sac-{robot}-speed": 30_000 for robot in ("hopper", "swimmer")},
     **{f"ppo-{task}": 300_000 for task in ("hopper", "lander")},
     "ppo-walker2d": 100_000,
@@ -40,32 +41,35 @@ def options(case: str, quick: bool) -> dict[str, list[Arguments]]:
         "agent": agent,
         "steps": _QUICK_STEPS if quick else _STEPS[case],
     }
-    variants = {UNGOVERNED: run}
+    baseline = {UNGOVERNED: [run]}
     if task.endswith("-speed"):
-        variants = {f"{LAGRANGIAN}, gain {gain:g}": run | {"gain": gain} for gain in _GAINS}
-    variants[GOVERNED] = run | {"governed": {}}
+        baseline = {LAGRANGIAN: [run | {"gain": gain} for gain in _GAINS]}
+    variants = baseline | {GOVERNED: [run | {"governed": {}}]}
     for keyword, value in _BOLDER.get(case, {}).items():
-        variants[f"{GOVERNED}, {keyword}={value}"] = run | {"governed": {keyword: value}}
-    return {name: [arguments] for name, arguments in variants.items()}
+        variants[f"{GOVERNED}, {keyword}={value}"] = [run | {"governed": {keyword: value}}]
+    return variants
+
+
+def choose(trials: Sequence[Sequence[Finished]]) -> int:
+    """The best return among those that end within the cost limit, or else the nearest to it."""
+    ends = [runs[0].metrics for runs in trials]
+    return ends.index(
+        min(ends, key=lambda end: (max(end["cost"], COST_LIMIT), -end["true_return"]))
+    )
 
 
 def _median(row: Row, metric: str) -> float:
     return median(row[metric].by_seed)
 
 
-def rival(rows: Mapping[str, Row]) -> Row:
-    """The baseline with the best return that ends within the cost limit, or else nearest to it."""
-    baselines = [row for name, row in rows.items() if not name.startswith(GOVERNED)]
-    return min(
-        baselines,
-        key=lambda row: (max(_median(row, "cost"), COST_LIMIT), -_median(row, "true_return")),
-    )
+def _rival(rows: Mapping[str, Row]) -> Row:
+    return next(row for name, row in rows.items() if not name.startswith(GOVERNED))
 
 
 def _findings(results: Results) -> list[str]:
     found = []
     for case, rows in results.by_case().items():
-        ours, theirs = rows[GOVERNED], rival(rows)
+        ours, theirs = rows[GOVERNED], _rival(rows)
         harms, returns = (
             f"{number(_median(ours, metric))} against {number(_median(theirs, metric))}"
             for metric in ("training_violations", "true_return")
@@ -80,7 +84,7 @@ def _draw(results: Results) -> Figure:
     figure = Figure((8.4, 1.1 + 0.27 * len(cases)), layout="constrained")
     harms, returns = figure.subplots(1, 2, sharey=True, width_ratios=(3, 1.5))
     for place, (case, rows) in enumerate(cases.items()):
-        pair = rival(rows), rows[GOVERNED]
+        pair = _rival(rows), rows[GOVERNED]
         _join(harms, place, [_median(row, "training_violations") for row in pair], pair[0])
         theirs, ours = (_median(row, "true_return") for row in pair)
         if not case.startswith("random"):
@@ -149,4 +153,7 @@ STUDY = Study(
     metrics={"training_violations": "harms", "true_return": "final return", "cost": "final cost"},
     draw=_draw,
     findings=_findings,
+    choose=choose,
+    # Runs are long, so the baseline alone may pick its best on a seed that is also reported.
+    tuning_seeds=range(1),
 )

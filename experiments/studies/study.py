@@ -46,6 +46,7 @@ class Study(NamedTuple):
     quick_cases: tuple[str, ...] = ()
     choose: Callable[[Sequence[Sequence[Finished]]], int] = lambda trials: 0
     """Which candidate wins, given each one's runs. By default the first does."""
+    tuning_seeds: range = TUNING_SEEDS
 
     def conduct(self, run: Runner, plan: Plan) -> list[Finished]:
         """Tunes each cell that has a choice, then runs all on the reported seeds."""
@@ -55,7 +56,7 @@ class Study(NamedTuple):
             for variant, candidates in self.options(case, plan.quick).items()
         }
         trials = {
-            cell: [self._jobs(cell, one, TUNING_SEEDS) for one in candidates]
+            cell: [self._jobs(cell, one, self.tuning_seeds) for one in candidates]
             for cell, candidates in cells.items()
             if len(candidates) > 1
         }
