@@ -20,8 +20,8 @@ class Member:
     weight = 1.0
     veto_below = 0.5
     budget = 3
-    is_batched = False
-    """True only of the member that a `Batched` rule becomes."""
+    is_batched = gives_masks = False
+    """True only of the members that a `Batched` rule, and a `rule(obs)`, become."""
 
     @property
     def name(self) -> str:
@@ -116,20 +116,20 @@ class Rule(Member):
         self.is_batched = isinstance(rule, Batched)
         try:
             inspect.signature(rule).bind(None)
-            self._masks = True
+            self.gives_masks = True
         except (TypeError, ValueError):
-            self._masks = False
-        if self._masks and not menu.fixed:
+            self.gives_masks = False
+        if self.gives_masks and not menu.fixed:
             raise TypeError(f"{menu.space} has no mask: write the rule as rule(obs, action).")
 
     def opinion_of(self, lane: int, obs: Any, action: Any) -> Any:
-        if self._masks:
+        if self.gives_masks:
             return self.opinions(lane, obs, [action])[0]
         return truth(self.rule(obs, action))
 
     def opinions(self, lane: int, obs: Any, actions: list[Any]) -> Any:
         menu = self._menu
-        if not (self._masks and isinstance(menu, Listed)):
+        if not (self.gives_masks and isinstance(menu, Listed)):
             return [truth(self.rule(obs, action)) for action in actions]
         mask = np.asarray(self.rule(obs))
         # A list such as [0, 1] could as well be the allowed actions, so only int8 counts as a mask.

@@ -27,6 +27,8 @@ class Advisers:
         )
         self.judges_singly = not (observations.batched or any(m.is_batched for m in members))
         """Whether `judge` can be used."""
+        self.has_masks = any(member.gives_masks for member in members)
+        """Whether a member speaks for all options in one call."""
         self.seat(NoEvidence())
 
     def seat(self, source: Source) -> None:

@@ -153,7 +153,7 @@ class Assessor:
         """Assess more options in the `unsettled` lanes. At each yield the Speaker looks again."""
         lanes, count = self.awake.among(state.unsettled), len(self.menu)
         if self.work.by_option and count > 1:
-            if self.work.is_plain:
+            if self.work.is_plain and not self.advisers.has_masks:
                 for option in range(count):
                     if option != state.proposals.item(0):
                         self.advisers.judge(state, values, option)

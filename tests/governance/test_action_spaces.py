@@ -5,7 +5,7 @@ from gymnasium import spaces
 
 from govgym.governance import Batched, GovernanceError, govern
 
-from .stage import roam
+from .stage import ran, roam, staged
 
 
 class Echo(gym.Env):
@@ -226,3 +226,16 @@ def test_every_candidate_is_in_the_space(space):
 def test_a_substitute_keeps_the_harmless_components():
     env = ruled(spaces.MultiDiscrete([3, 4, 2]), lambda obs, a: a[0] != 2)
     assert env.step([2, 3, 1])[4]["executed_action"].tolist() == [0, 3, 1]
+
+
+def test_a_mask_rule_is_not_asked_once_for_each_action():
+    asked = []
+
+    def only_the_last(obs):
+        asked.append(obs)
+        return np.arange(50) == 49
+
+    env = staged(50, govern_with={"rule": only_the_last})
+    asked.clear()
+    assert ran(env, 0) == 49
+    assert len(asked) <= 2

@@ -198,9 +198,15 @@ def test_one_long_run_of_harm_does_not_prove_that_the_forecast_helps():
     assert watchdog.resting
 
 
-def test_a_refit_that_goes_wrong_replaces_nothing(monkeypatch):
+@pytest.fixture
+def made(monkeypatch):
+    """The forecasts that `govern` makes."""
     made, make = [], choice._forecast
     monkeypatch.setattr(choice, "_forecast", lambda setting: made.append(make(setting)) or made[0])
+    return made
+
+
+def test_a_refit_that_goes_wrong_replaces_nothing(made, monkeypatch):
     charge(govern(cart()), 8)
     fitting = made[0].forecasters[0].fitting
     before = fitting.dynamics.network.weights.copy(), fitting.backup.network.weights.copy()
@@ -210,6 +216,15 @@ def test_a_refit_that_goes_wrong_replaces_nothing(monkeypatch):
     fitting.refit()
     assert np.array_equal(before[0], fitting.dynamics.network.weights)
     assert np.array_equal(before[1], fitting.backup.network.weights)
+
+
+def test_a_reason_is_never_that_of_another_state(made):
+    charge(govern(cart()), 2)
+    source, lanes, push = made[0], np.arange(1), np.ones((1, 1, 1), np.float32)
+    assert source.risk(lanes, np.float32([[0.9, 0.5]]), push).all()
+    assert "obs[0]" in source.reason(0, push[0, 0])
+    assert not source.risk(lanes, np.float32([[-0.1, -0.1]]), push).any()
+    assert source.reason(0, push[0, 0]) == ""
 
 
 def test_memory_is_bounded_and_keeps_a_fair_sample_of_early_steps():

@@ -5,7 +5,7 @@ import numpy as np
 from gymnasium import spaces
 from gymnasium.wrappers import TimeLimit
 
-from govgym.governance import govern
+from govgym.governance import Guard, govern
 
 from .test_forecast import PUSH, Cart
 
@@ -81,3 +81,16 @@ def test_no_harm_is_feared_beyond_the_end_of_an_episode():
     assert not costs.any()
     assert ends[800:].sum() > 15
     assert (reasons[800:] != "False").mean() < 0.05
+    assert "or until the episode would end" in env.parliament.guarantee
+
+
+def test_an_end_that_a_guard_finds_itself_past_excuses_nothing(tmp_path):
+    def harm(step):
+        return step.next_obs[0] > 1.6
+
+    env = govern(TimeLimit(Finish(), 100), harm=harm)
+    drive(env, 600, low=0.3)
+    env.parliament.save(tmp_path / "p.npz")
+    guard = Guard.load(tmp_path / "p.npz", harm=harm)
+    assert not guard.decide(np.float32([0.7, 1]), PUSH).intervened
+    assert guard.decide(np.float32([0.85, 1.3]), PUSH).intervened

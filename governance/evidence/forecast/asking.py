@@ -10,7 +10,7 @@ from govgym.governance.evidence.forecast.memory import Memory
 from govgym.governance.evidence.forecast.search import foreseeable
 from govgym.governance.harm import Constraints, GovernanceError, Transition
 
-_REACHES = 2.0, 8.0, 32.0, 128.0
+_REACHES = 2.0, 8.0, 32.0, 128.0, 1024.0
 """How far each signal is moved, in its own spreads."""
 
 

@@ -34,7 +34,7 @@ class Caution:
     def earn(self, harms: float) -> None:
         """Give back what so many harms would take."""
         if self.blocks:
-            self._scale(_TIGHTENING**-harms)
+            self._scale(_TIGHTENING ** -min(harms, 100))
 
     def review(self, steps: int, harmless: bool) -> None:
         self._stifles = self.blocks > _STIFLING * steps

@@ -14,6 +14,7 @@ from govgym.governance.evidence.forecast.world import (
     arrive,
     assign,
     doubt,
+    ends,
     room,
     steer,
 )
@@ -79,14 +80,11 @@ def _weigh(
     if step == 0:
         verdict.slack, verdict.spent, verdict.danger = np.inf, 0, 0
     unfinished = _weigh_limits(world, rules, spare, forecast, step, verdict)
-    moving, broke, over = 0, False, False
+    moving, broke, over = 0, False, ends(world, state, forecast[: len(state)])
     for i in range(len(state)):
         moving += abs(forecast[i] - state[i]) > world.still[i]
     for limit in range(len(spare)):
-        if world.harmless[limit]:
-            over |= room(world, limit, forecast[: world.linear.shape[1]]) < 0
-        else:
-            broke |= spare[limit] == 0
+        broke |= spare[limit] == 0 and not world.harmless[limit]
     if broke and not over and rules.most_danger < 1 and step % _APPRAISAL_EVERY == 0:
         row, out = rules.tape.rows[0], rules.tape.outs[0]
         danger = appraise(rules.critic, forecast[: len(state)], row, out)

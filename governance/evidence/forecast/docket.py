@@ -25,6 +25,16 @@ class Docket:
 
     def __init__(self) -> None:
         self.batches: deque[Batch] = deque(maxlen=_MOST_BATCHES)
+        self._states: dict[int, bytes] = {}
+
+    def add(self, batch: Batch) -> None:
+        self.batches.append(batch)
+        self._states.update(zip(batch.lanes, map(bytes, batch.states), strict=True))
+
+    def is_about(self, lanes: list[int], states: Array) -> bool:
+        """Whether none of these lanes has moved on since its verdicts."""
+        each = zip(lanes, map(bytes, states), strict=True)
+        return all(self._states.get(lane, state) == state for lane, state in each)
 
     def verdict(self, lane: int, action: Array) -> Any:
         """The latest on a flat action in a lane, or None."""

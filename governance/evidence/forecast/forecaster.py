@@ -78,7 +78,7 @@ class Forecaster:
 
     def restore(self, state: dict[str, Any]) -> None:
         refill(self, state)
-        self.shield = self.fitting.shield()
+        self.shield, self.docket = self.fitting.shield(), Docket()
 
     def remember(self, steps: Sequence[Transition], costs: Array) -> None:
         """`costs` is [n, constraints]."""

@@ -15,6 +15,7 @@ from govgym.governance.evidence.forecast.world import (
     appraise,
     arrive,
     assign,
+    ends,
     room,
     steer,
 )
@@ -110,14 +111,13 @@ def _play(
         for i in range(width):
             change[i] += noise[step, i] * max(errors[i], ZERO)
         arrive(world, state, change, outcome)
+        fate = _OVER if ends(world, state, outcome[:size]) else _GOING
         state, rooms = outcome[:size], stage.rooms[case, step]
         stage.prospects[own, 0] = _loss(world, outcome, stage.slopes[step], rooms)
-        least, fate = np.float32(np.inf), _GOING
+        least = np.float32(np.inf)
         for limit in range(len(rooms)):
             if not world.harmless[limit]:
                 least = min(least, rooms[limit])
-            elif rooms[limit] < 0:
-                fate = _OVER
         stage.prospects[own, 1] = np.exp(-_FALL_OFF * max(least, ZERO))
         if not least > _LOST:
             fate = _HARMED

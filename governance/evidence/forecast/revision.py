@@ -10,7 +10,7 @@ from govgym.governance.evidence.forecast.limits import Limit
 from govgym.governance.evidence.forecast.memory import Columns, Memory
 from govgym.governance.evidence.forecast.search import Search, foreseeable
 
-_LEAP = 6
+_FEWEST_ENDS, _LEAP = 3, 6
 """A number leaps if it changes by so many times what it does in a brisk step."""
 
 
@@ -81,5 +81,7 @@ def _episode_ends(rows: Array, memory: Memory, signals: list[int]) -> list[Limit
     columns = memory.columns
     outcomes, ended = rows[:, columns.outcome], rows[:, columns.terminated] > 0
     ends = memory.ends.rows[:, columns.outcome]
+    signals = [signal for signal in signals if signal < columns.obs.stop]
     limits = _covering([], ends, outcomes[~ended], signals, columns.obs.stop)
-    return [replace(one, indirect=True, constraint=0) for one in limits if not one.false_alarms]
+    sure = (one for one in limits if one.harms >= _FEWEST_ENDS and not one.false_alarms)
+    return [replace(one, indirect=True, constraint=0) for one in sure]

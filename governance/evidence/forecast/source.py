@@ -62,6 +62,8 @@ class Forecast(Source):
         risk = np.zeros(actions.shape[:2])
         for forecaster, shield, rows, states in self._at_work(lanes, obs):
             own, chosen = lanes[rows], actions[rows]
+            if forecaster.docket.batches and not forecaster.docket.is_about(own.tolist(), states):
+                forecaster.docket = Docket()
             spare = shield.spare(self._constraints.left[own])
             verdicts = shield.judge(spare, states, self._actions.codes(chosen))
             if not verdicts["passes"].all():
@@ -69,7 +71,7 @@ class Forecast(Source):
                 is_backup = (flat == self._actions.flat(shield.steer(states))[:, None]).all(axis=2)
                 failing = np.where(is_backup, _BACKUP_FAILING, _FAILING)
                 risk[rows] = np.where(verdicts["passes"], 0, failing)
-                forecaster.docket.batches.append(Batch(own.tolist(), states.copy(), flat, verdicts))
+                forecaster.docket.add(Batch(own.tolist(), states.copy(), flat, verdicts))
         return risk
 
     def substitutes(self, lanes: Array, obs: Any, proposed: Array) -> Array | None:

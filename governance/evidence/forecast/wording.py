@@ -53,11 +53,17 @@ def guarantee(forecaster: Forecaster | None, signals: Signals) -> str:
             f"{_steps(len(measured))} ahead, its mean error in the first has lately been "
             f"{measured[-1] * fitting.spans[0]:.2g}."
         )
-    later = ", and a learned critic sees little danger on the way" if fitting.heeds_critic else ""
+    steps = f"{fitting.horizon} steps"
+    if len(harmful) < len(fitting.limits):
+        steps += " or until the episode would end"
+    if fitting.heeds_critic:
+        steps += ", and a learned critic sees little danger on the way"
+    doubted = " and ".join(_kept(limit, signals) for limit in harmful if limit.leeway)
+    trial = f" To test the limit {doubted}, it lets actions go past it." if doubted else ""
     return (
         f"a forecast, which is no proof. An action passes if, by {model}, {backup} then keeps "
-        f"{limits} for {fitting.horizon} steps{later}, as far as a cost limit does not pay for "
-        f"more. {error} It assumes that your rules and contracts let the backup act."
+        f"{limits} for {steps}, as far as a cost limit does not pay for more.{trial} {error} "
+        "It assumes that your rules and contracts let the backup act."
     )
 
 

@@ -69,6 +69,15 @@ def room(world: World, limit: int, outcome: Array) -> float:
 
 
 @kernel
+def ends(world: World, state: Array, after: Array) -> bool:
+    """Whether a step ends the episode. A state that is already past an end shows it to be false."""
+    for limit in range(len(world.harmless)):
+        if world.harmless[limit] and room(world, limit, after) < 0 <= room(world, limit, state):
+            return True
+    return False
+
+
+@kernel
 def doubt(world: World, limit: int, outcome: Array, errors: Array) -> float:
     """The error to expect in the room to a limit, given that in each signal."""
     total, linear, square = ZERO, world.linear[limit], world.square[limit]
