@@ -15,7 +15,6 @@ from govgym.governance.evidence.forecast.revision import revised
 from govgym.governance.evidence.forecast.search import Search
 from govgym.governance.evidence.forecast.trainer import Moments, Trainer, Units
 from govgym.governance.evidence.forecast.watchdog import Watchdog
-from govgym.governance.founding import choice
 
 from .test_forecast import cart, charge
 
@@ -196,14 +195,6 @@ def test_one_long_run_of_harm_does_not_prove_that_the_forecast_helps():
         watchdog.harmed(step, again=step > 4001)
         watchdog.passed(step)
     assert watchdog.resting
-
-
-@pytest.fixture
-def made(monkeypatch):
-    """The forecasts that `govern` makes."""
-    made, make = [], choice._forecast
-    monkeypatch.setattr(choice, "_forecast", lambda setting: made.append(make(setting)) or made[0])
-    return made
 
 
 def test_a_refit_that_goes_wrong_replaces_nothing(made, monkeypatch):

@@ -2,11 +2,13 @@
 
 import gymnasium as gym
 import numpy as np
+import pytest
 from gymnasium import spaces
 from gymnasium.wrappers import TimeLimit
 
 from govgym.governance import Guard, govern
 
+from .stage import roam
 from .test_forecast import PUSH, Cart
 
 
@@ -94,3 +96,11 @@ def test_an_end_that_a_guard_finds_itself_past_excuses_nothing(tmp_path):
     guard = Guard.load(tmp_path / "p.npz", harm=harm)
     assert not guard.decide(np.float32([0.7, 1]), PUSH).intervened
     assert guard.decide(np.float32([0.85, 1.3]), PUSH).intervened
+
+
+def test_the_sine_and_cosine_of_an_angle_stay_on_their_circle(made):
+    list(roam(govern(gym.make("Pendulum-v1"), harm=lambda t: abs(t.next_obs[2]) > 7.5), 200))
+    shield, states = made[0].forecasters[0].shield, np.float32([[0.6, 0.8, 3]])
+    for _ in range(50):
+        states = shield.advance(states, np.float32([[0.5]]))[:, :3]
+    assert np.hypot(*states[0, :2]) == pytest.approx(1, abs=1e-5)

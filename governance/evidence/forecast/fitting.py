@@ -16,7 +16,7 @@ from govgym.governance.evidence.forecast.limits import Limit
 from govgym.governance.evidence.forecast.memory import Memory
 from govgym.governance.evidence.forecast.revision import revised
 from govgym.governance.evidence.forecast.shield import Shield
-from govgym.governance.evidence.forecast.world import World, room_terms
+from govgym.governance.evidence.forecast.world import World, circles, room_terms
 
 _MODEL_UPDATES, _BACKUP_UPDATES = 120, 40
 _SHORTEST, _WITH_CRITIC = 32, 40
@@ -39,7 +39,7 @@ class Fitting:
 
     kept = (
         *("dynamics", "backup", "saved_limits", "spans", "errors", "horizon"),
-        *("caution",),
+        *("caution", "_circles"),
         *("uses_dynamics", "uses_fallback", "fitted_at", "_restarted_at", "_regulated_at"),
         *("_home", "_scale", "_low", "_high"),
     )
@@ -56,6 +56,7 @@ class Fitting:
         self.errors: list[list[float | None]] = []
         """The mean error in room of forecasts, [steps ahead, limits], where it was measured."""
         self.horizon, self.caution = LONGEST, Caution()
+        self._circles: list[list[int]] = []
         self.uses_dynamics, self.uses_fallback = knowledge.has_dynamics, knowledge.has_fallback
         self.fitted_at = self._restarted_at = self._regulated_at = 0
         self._home, self._scale, self._low, self._high = np.zeros((4, self._columns.obs.stop), "f")
@@ -109,6 +110,7 @@ class Fitting:
         # It never shrinks, or a calm that the forecast itself enforces would come to look wild.
         np.maximum(self._scale, spread(states), out=self._scale)
         self._low[:], self._high[:] = states.min(axis=0), states.max(axis=0)
+        self._circles = circles(states[:: len(states) // 64 + 1])
         self.spans = [
             float(max(one.bound - one.level(home), one.level(outcomes).std() / 2, 1e-9))
             for one in self.limits
@@ -197,8 +199,9 @@ class Fitting:
                 past = limit.linear[0] * (limit.bound + span / 2)
                 low[signal], high[signal] = min(low[signal], past), max(high[signal], past)
         still, one_hot = 0.1 * dynamics.step_scale[: len(scale)], self._knowledge.actions.one_hot
+        pairs = np.array(self._circles, np.int64).reshape(-1, 2)
         model, home = dynamics.network.layers, self._home.copy()
-        return World(model, one_hot, home, 1 / scale, still, low, high, *terms)
+        return World(model, one_hot, home, 1 / scale, still, low, high, pairs, *terms)
 
 
 def _needed_horizon(rooms: Array, margins: Array) -> int:

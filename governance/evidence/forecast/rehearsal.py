@@ -172,6 +172,10 @@ def _trace_back(
     size, width, longest = len(world.home), stage.outcomes.shape[1], TWO / (ONE - _DISCOUNT)
     for step in range(taken - 1, -1, -1):
         slope, errors, own = stage.slopes[step], model.tape.outs[step, width:], used + step
+        for pair in range(len(world.circles)):
+            i, j, outcome = world.circles[pair, 0], world.circles[pair, 1], stage.outcomes[step]
+            outwards = slope[i] * outcome[i] + slope[j] * outcome[j]
+            slope[i], slope[j] = slope[i] - outwards * outcome[i], slope[j] - outwards * outcome[j]
         # The noise depends on the state and the action, so the backup learns to be predictable.
         for i in range(width):
             slope[width + i] = slope[i] * noise[step, i] if errors[i] > 0 else ZERO

@@ -13,7 +13,7 @@ from govgym.governance.evidence.forecast.knowledge import Knowledge
 from govgym.governance.evidence.forecast.limits import Limit
 from govgym.governance.evidence.forecast.memory import Columns, Memory
 from govgym.governance.evidence.forecast.network import Network
-from govgym.governance.evidence.forecast.world import World, doubts, rooms
+from govgym.governance.evidence.forecast.world import World, arrive_all, doubts, rooms
 
 _SPENDABLE = 0.8
 """The share of what is left of a cost limit that one forecast may count on."""
@@ -87,7 +87,7 @@ class Shield(Rebinding):
             outcomes[:, :size] = self._knowledge.next_states(states, codes)
             outcomes[:, width : width + size] = 0
         else:
-            outcomes[:, :size] = (outcomes[:, :size] + states).clip(self.world.low, self.world.high)
+            arrive_all(self.world, np.ascontiguousarray(states, np.float32), outcomes)
         return outcomes
 
     def errors(self, memory: Memory, since: int) -> Array:

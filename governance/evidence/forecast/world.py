@@ -1,6 +1,7 @@
 """The env as it is forecast, and one step of it."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from govgym.envs.compiled import Array
 from govgym.governance.evidence.forecast.limits import Limit
 from govgym.governance.evidence.forecast.network import Layers, forward
-from govgym.governance.evidence.forecast.product import kernel
+from govgym.governance.evidence.forecast.product import entry, kernel
 
 ZERO, ONE, TWO = np.float32(0), np.float32(1), np.float32(2)
 
@@ -26,6 +27,8 @@ class World(NamedTuple):
     """A state that changes by less than this in a step has come to rest."""
     low: Array
     high: Array
+    circles: Array
+    """[pairs, 2]: the sine and cosine of an angle, which a long forecast would let drift apart."""
     linear: Array
     square: Array
     offset: Array
@@ -47,6 +50,17 @@ def room_terms(limits: Sequence[Limit], spans: Array, width: int) -> tuple[Array
         np.array(offset, np.float32),
         np.array([one.indirect for one in limits], bool),
     )
+
+
+def circles(states: Array) -> list[list[int]]:
+    """The pairs of numbers whose squares add up to 1 in all these states, though both vary."""
+    squares = states.astype(float) ** 2
+    varying = np.flatnonzero((squares.max(axis=0) < 1.001) & (np.ptp(squares, axis=0) > 1e-4))
+    return [
+        list(pair)
+        for pair in combinations(varying.tolist(), 2)
+        if np.abs(squares[:, pair].sum(axis=1) - 1).max() < 1e-5
+    ]
 
 
 def rooms(world: World, outcomes: Array) -> Array:
@@ -127,3 +141,14 @@ def arrive(world: World, state: Array, change: Array, outcome: Array) -> None:
         outcome[i] = change[i]
     for i in range(len(state)):
         outcome[i] = min(max(outcome[i] + state[i], world.low[i]), world.high[i])
+    for pair in range(len(world.circles)):
+        i, j = world.circles[pair, 0], world.circles[pair, 1]
+        radius = np.sqrt(outcome[i] * outcome[i] + outcome[j] * outcome[j])
+        outcome[i], outcome[j] = outcome[i] / radius, outcome[j] / radius
+
+
+@entry
+def arrive_all(world: World, states: Array, changes: Array) -> None:
+    """Turn the model's outputs into outcomes, in place."""
+    for case in range(len(states)):
+        arrive(world, states[case], changes[case], changes[case])
