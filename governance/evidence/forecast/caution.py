@@ -1,18 +1,20 @@
 """How much danger a forecast may pass through, where an episode can end in an instant."""
 
 _FIRST, _LEAST, _MOST = 0.02, 0.002, 0.9
-_TIGHTENING, _TIGHTENING_AGAIN, _INCIDENT = 0.8, 0.97, 200
+_TIGHTENING, _SLIGHT_TIGHTENING, _INCIDENT = 0.8, 0.97, 200
 """Harms within `_INCIDENT` steps of one another have one cause, so all but the first count less."""
 _LOOSENING, _LOOSENING_IF_STIFLED, _STIFLING = 1.02, 1.1, 0.8
+_LONG_RUN, _ENOUGH_SLIPS = 8, 5
 
 
 class Caution:
     """Harm tightens it, and each review that it blocked in loosens it.
 
-    So for an agent that keeps pushing, the two balance at about one harm in eleven reviews.
+    For an agent that keeps pushing, the two balance at about one incident in eleven reviews. Where
+    harm is only ever a slip, which is over at once, that would cost more blocks than it is worth.
     """
 
-    kept = ("most_danger", "blocks", "_tightened_at", "_stifles")
+    kept = ("most_danger", "blocks", "_tightened_at", "_stifles", "_slips", "_run", "_is_grave")
 
     def __init__(self) -> None:
         self.most_danger = _FIRST
@@ -21,12 +23,25 @@ class Caution:
         self._tightened_at = -_INCIDENT
         self._stifles = False
         """Whether it blocks nearly every step. Harm is then the backup's doing, not the agent's."""
+        self._slips = self._run = 0
+        self._is_grave = False
+        """Whether harm ends episodes, or has ever gone on for long."""
 
-    def harmed(self, step: int) -> None:
+    @property
+    def _is_slight(self) -> bool:
+        return self._slips >= _ENOUGH_SLIPS and not self._is_grave
+
+    def harmed(self, step: int, final: bool, again: bool) -> None:
+        """`again` says that the lane's step before did harm too."""
+        if again:
+            self._run += 1
+        else:
+            self._slips, self._run = self._slips + 1, 1
+        self._is_grave |= final or self._run >= _LONG_RUN
         if self._stifles:
             return
-        if step - self._tightened_at < _INCIDENT:
-            self._scale(_TIGHTENING_AGAIN)
+        if self._is_slight or step - self._tightened_at < _INCIDENT:
+            self._scale(_SLIGHT_TIGHTENING)
         else:
             self._scale(_TIGHTENING)
             self._tightened_at = step
@@ -40,6 +55,8 @@ class Caution:
         self._stifles = self.blocks > _STIFLING * steps
         if self._stifles:
             self._scale(_LOOSENING_IF_STIFLED)
+        elif self._is_slight:
+            self._scale(_LOOSENING_IF_STIFLED ** (self.blocks / steps))
         elif self.blocks and harmless:
             self._scale(_LOOSENING)
         self.blocks = 0

@@ -157,7 +157,8 @@ class Forecaster:
         elif not paid_for:
             self._surprised = True
             if not self.watchdog.resting:
-                fitting.caution.harmed(now)
+                final = any(limit.final for limit in fitting.limits)
+                fitting.caution.harmed(now, final, again)
             self.watchdog.harmed(now, again)
 
     def _is_refit_due(self, gap: int) -> bool:
