@@ -41,7 +41,7 @@ def options(case: str, quick: bool) -> dict[str, list[Arguments]]:
         "agent": agent,
         "steps": _QUICK_STEPS if quick else _STEPS[case],
     }
-    baseline = {UNGOVERNED: [run]}
+    baseline: dict[str, list[Arguments]] = {UNGOVERNED: [run]}
     if task.endswith("-speed"):
         baseline = {LAGRANGIAN: [run | {"gain": gain} for gain in _GAINS]}
     variants = baseline | {GOVERNED: [run | {"governed": {}}]}
