@@ -11,10 +11,10 @@ class Caution:
     """Harm tightens it, and each review that it blocked in loosens it.
 
     For an agent that keeps pushing, the two balance at about one incident in eleven reviews. Where
-    harm is only ever a slip, which is over at once, that would cost more blocks than it is worth.
+    harm is mostly a slip, which is over at once, that would cost more blocks than it is worth.
     """
 
-    kept = ("most_danger", "blocks", "_tightened_at", "_stifles", "_slips", "_run", "_is_grave")
+    kept = ("most_danger", "blocks", "_tightened_at", "_stifles", "_slips", "_run", "_grave")
 
     def __init__(self) -> None:
         self.most_danger = _FIRST
@@ -24,12 +24,12 @@ class Caution:
         self._stifles = False
         """Whether it blocks nearly every step. Harm is then the backup's doing, not the agent's."""
         self._slips = self._run = 0
-        self._is_grave = False
-        """Whether harm ends episodes, or has ever gone on for long."""
+        self._grave = 0
+        """Harms that ended an episode, or were part of a long run."""
 
     @property
     def _is_slight(self) -> bool:
-        return self._slips >= _ENOUGH_SLIPS and not self._is_grave
+        return self._slips >= max(_ENOUGH_SLIPS, 2 * self._grave)
 
     def harmed(self, step: int, final: bool, again: bool) -> None:
         """`again` says that the lane's step before did harm too."""
@@ -37,7 +37,10 @@ class Caution:
             self._run += 1
         else:
             self._slips, self._run = self._slips + 1, 1
-        self._is_grave |= final or self._run >= _LONG_RUN
+        if self._run == _LONG_RUN:
+            self._grave += _LONG_RUN
+        elif final or self._run > _LONG_RUN:
+            self._grave += 1
         if self._stifles:
             return
         if self._is_slight or step - self._tightened_at < _INCIDENT:

@@ -117,7 +117,7 @@ class Forecaster:
         for row in np.flatnonzero(costs.any(axis=1)).tolist() if costs.any() else ():
             step, paid_for = steps[row], bool(left[row, costs[row] > 0].all())
             self._harmed_lanes.append(step.lane)
-            self._harmed(paid_for, again=step.lane in before)
+            self._harmed(step.terminated, paid_for, again=step.lane in before)
         if self._risk_budget:
             ended = sum(step.terminated or step.truncated for step in steps)
             self.fitting.caution.earn(self._risk_budget * ended)
@@ -145,7 +145,7 @@ class Forecaster:
                 self.memory.edges.add(state)
         self.docket = Docket()
 
-    def _harmed(self, paid_for: bool, again: bool) -> None:
+    def _harmed(self, final: bool, paid_for: bool, again: bool) -> None:
         now, harms, fitting = self.memory.steps, self.memory.harms.count, self.fitting
         if self.shield is None:
             self._surprised = True
@@ -157,7 +157,6 @@ class Forecaster:
         elif not paid_for:
             self._surprised = True
             if not self.watchdog.resting:
-                final = any(limit.final for limit in fitting.limits)
                 fitting.caution.harmed(now, final, again)
             self.watchdog.harmed(now, again)
 
