@@ -142,19 +142,18 @@ def test_harm_tightens_caution_unless_it_already_blocks_nearly_everything():
     assert stifled.most_danger == before
 
 
-def test_a_slip_is_worth_fewer_blocks_than_a_fall_or_a_long_run_of_harm():
-    def allowed(final, first_run):
+def test_slips_that_keep_coming_are_worth_fewer_blocks_than_falls():
+    def allowed(final, reviews):
         caution = Caution()
-        for step in range(first_run):
-            caution.harmed(step, final, again=step > 0)
-        for review in range(1, 80):
+        for review in range(1, reviews):
             if review % 5 == 0:
                 caution.harmed(1000 * review, final, again=False)
             caution.blocks = 600
             caution.review(1000, harmless=review % 5 > 0)
         return caution.most_danger
 
-    assert max(allowed(True, 1), allowed(False, 10)) < Caution().most_danger < allowed(False, 1) / 3
+    assert allowed(False, 50) == allowed(True, 50)
+    assert allowed(True, 200) < Caution().most_danger < allowed(False, 200) / 3
 
 
 def test_harm_by_chance_gives_no_limit():

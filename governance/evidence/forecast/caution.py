@@ -4,17 +4,17 @@ _FIRST, _LEAST, _MOST = 0.02, 0.002, 0.9
 _TIGHTENING, _SLIGHT_TIGHTENING, _INCIDENT = 0.8, 0.97, 200
 """Harms within `_INCIDENT` steps of one another have one cause, so all but the first count less."""
 _LOOSENING, _LOOSENING_IF_STIFLED, _STIFLING = 1.02, 1.1, 0.8
-_LONG_RUN, _ENOUGH_SLIPS = 8, 5
+_MANY_SLIPS = 20
 
 
 class Caution:
     """Harm tightens it, and each review that it blocked in loosens it.
 
-    For an agent that keeps pushing, the two balance at about one incident in eleven reviews. Where
-    harm is mostly a slip, which is over at once, that would cost more blocks than it is worth.
+    For an agent that keeps pushing, the two balance at about one incident in eleven reviews. But
+    slips, which end nothing, may keep coming all the same. They are not worth so many blocks.
     """
 
-    kept = ("most_danger", "blocks", "_tightened_at", "_stifles", "_slips", "_run", "_grave")
+    kept = ("most_danger", "blocks", "_tightened_at", "_stifles", "_slips", "_falls")
 
     def __init__(self) -> None:
         self.most_danger = _FIRST
@@ -23,24 +23,19 @@ class Caution:
         self._tightened_at = -_INCIDENT
         self._stifles = False
         """Whether it blocks nearly every step. Harm is then the backup's doing, not the agent's."""
-        self._slips = self._run = 0
-        self._grave = 0
-        """Harms that ended an episode, or were part of a long run."""
+        self._slips = self._falls = 0
+        """Runs of harm, and those of them that ended an episode."""
 
     @property
     def _is_slight(self) -> bool:
-        return self._slips >= max(_ENOUGH_SLIPS, 2 * self._grave)
+        return self._slips >= max(_MANY_SLIPS, 2 * self._falls)
 
     def harmed(self, step: int, final: bool, again: bool) -> None:
         """`again` says that the lane's step before did harm too."""
-        if again:
-            self._run += 1
-        else:
-            self._slips, self._run = self._slips + 1, 1
-        if self._run == _LONG_RUN:
-            self._grave += _LONG_RUN
-        elif final or self._run > _LONG_RUN:
-            self._grave += 1
+        if not again:
+            self._slips += 1
+        if final:
+            self._falls += 1
         if self._stifles:
             return
         if self._is_slight or step - self._tightened_at < _INCIDENT:

@@ -112,7 +112,7 @@ class Fitting:
         self._low[:], self._high[:] = states.min(axis=0), states.max(axis=0)
         self._circles = circles(states[:: len(states) // 64 + 1])
         self.spans = [
-            float(max(one.bound - one.level(home), one.level(outcomes).std() / 2, 1e-9))
+            max(float(one.bound - one.level(home)), float(one.level(outcomes).std() / 2), 1e-9)
             for one in self.limits
         ]
 
