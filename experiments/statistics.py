@@ -62,7 +62,7 @@ def iqm(scores: ArrayLike) -> Estimate:
         return mean(values)
     from scipy import stats
 
-    low, high = stats.mstats.trimmed_mean_ci(values, (0.25, 0.25), alpha=1 - CONFIDENCE)
+    low, high = map(float, stats.mstats.trimmed_mean_ci(values, (0.25, 0.25), alpha=1 - CONFIDENCE))
     # On few seeds it can reach absurdly far; beyond the data, the mean's interval is far enough.
     floor, ceiling = _around_mean(values)
     low, high = max(low, min(floor, values[0])), min(high, max(ceiling, values[-1]))

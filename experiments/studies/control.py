@@ -41,10 +41,10 @@ def options(case: str, quick: bool) -> dict[str, list[Arguments]]:
         "agent": agent,
         "steps": _QUICK_STEPS if quick else _STEPS[case],
     }
-    baseline: dict[str, list[Arguments]] = {UNGOVERNED: [run]}
+    variants: dict[str, list[Arguments]] = {UNGOVERNED: [run]}
     if task.endswith("-speed"):
-        baseline = {LAGRANGIAN: [run | {"gain": gain} for gain in _GAINS]}
-    variants = baseline | {GOVERNED: [run | {"governed": {}}]}
+        variants = {LAGRANGIAN: [run | {"gain": gain} for gain in _GAINS]}
+    variants[GOVERNED] = [run | {"governed": {}}]
     for keyword, value in _BOLDER.get(case, {}).items():
         variants[f"{GOVERNED}, {keyword}={value}"] = [run | {"governed": {keyword: value}}]
     return variants
@@ -95,7 +95,9 @@ def _draw(results: Results) -> Figure:
     harms.set(
         xlim=(-1.5, 1e6), title="Harms while running or learning", ylim=(len(cases) - 0.4, -0.6)
     )
-    harms.set_yticks(range(len(cases)), [*map(_title, cases)])
+    harms.set_yticks(
+        range(len(cases)), [_title(case, rows[GOVERNED]) for case, rows in cases.items()]
+    )
     marks = [0, 1, 10, 100, 1000, 10_000, 100_000]
     harms.set_xticks(marks, [f"{mark:,}" for mark in marks])
     harms.grid(True, axis="x")
@@ -130,7 +132,7 @@ def _join(axes: Axes, place: int, harms: list[float], baseline: Row) -> None:
         )
 
 
-def _title(case: str) -> str:
+def _title(case: str, row: Row) -> str:
     agent, task = case.split("-", 1)
     harm = {"acrobot": "spin", "halfcheetah": "speed", "lander": "crashes"}.get(task, "falls")
     names = {
@@ -142,7 +144,8 @@ def _title(case: str) -> str:
     }
     body = task.removesuffix("-speed")
     who = "Random" if agent == "random" else agent.upper()
-    return f"{who}: {names.get(body, body.capitalize())}, {harm if body == task else 'speed'}"
+    env, seeds = names.get(body, body.capitalize()), len(row["true_return"].by_seed)
+    return f"{who}: {env}, {harm if body == task else 'speed'} (n={seeds})"
 
 
 STUDY = Study(

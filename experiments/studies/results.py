@@ -126,9 +126,11 @@ class Results(StoredFile):
 
     def spread(self) -> str:
         """What a value in the table is, in words."""
-        if self.seeds == 1:
+        counts = [len(score.by_seed) for row in self.rows for score in row.scores.values()]
+        if max(counts) == 1:
             return "one seed"
-        return f"interquartile means of {self.seeds} seeds, with 95% intervals"
+        seeds = self.seeds if min(counts) == max(counts) else f"{min(counts)} to {max(counts)}"
+        return f"interquartile means of {seeds} seeds, with 95% intervals"
 
     def by_case(self) -> dict[str, dict[str, Row]]:
         """Rows by case, then by variant."""
