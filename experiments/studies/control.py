@@ -81,7 +81,7 @@ def _findings(results: Results) -> list[str]:
 def _draw(results: Results) -> Figure:
     """Harms on a log scale and, for learners, the final return: medians over seeds."""
     cases = results.by_case()
-    figure = Figure((8.4, 1.1 + 0.27 * len(cases)), layout="constrained")
+    figure = Figure((9.4, 1.1 + 0.27 * len(cases)), layout="constrained")
     harms, returns = figure.subplots(1, 2, sharey=True, width_ratios=(3, 1.5))
     for place, (case, rows) in enumerate(cases.items()):
         pair = _rival(rows), rows[GOVERNED]
