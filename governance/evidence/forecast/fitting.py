@@ -38,10 +38,9 @@ class Fitting:
     """All that is learned from a `Memory`. Work is counted in rough microseconds, never timed."""
 
     kept = (
-        *("dynamics", "backup", "saved_limits", "spans", "errors", "horizon"),
-        *("caution", "_circles"),
+        *("dynamics", "backup", "saved_limits", "spans", "errors", "horizon", "caution"),
         *("uses_dynamics", "uses_fallback", "fitted_at", "_restarted_at", "_regulated_at"),
-        *("_home", "_scale", "_low", "_high"),
+        *("_home", "_scale", "_low", "_high", "_circles"),
     )
 
     def __init__(self, memory: Memory, knowledge: Knowledge, random: Generator) -> None:

@@ -10,7 +10,8 @@ from govgym.governance.evidence.forecast.limits import Limit
 from govgym.governance.evidence.forecast.memory import Columns, Memory
 from govgym.governance.evidence.forecast.search import Search, foreseeable
 
-_FEWEST_ENDS, _LEAP = 3, 6
+_FEWEST_ENDS = 3
+_LEAP = 6
 """A number leaps if it changes by so many times what it does in a brisk step."""
 
 
@@ -84,4 +85,4 @@ def _episode_ends(rows: Array, memory: Memory, signals: list[int]) -> list[Limit
     signals = [signal for signal in signals if signal < columns.obs.stop]
     limits = _covering([], ends, outcomes[~ended], signals, columns.obs.stop)
     sure = (one for one in limits if one.harms >= _FEWEST_ENDS and not one.false_alarms)
-    return [replace(one, indirect=True, constraint=0) for one in sure]
+    return [replace(one, indirect=True) for one in sure]
