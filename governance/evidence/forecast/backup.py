@@ -16,6 +16,7 @@ from govgym.governance.evidence.forecast.trainer import Trainer, Units
 from govgym.governance.evidence.forecast.world import World
 
 _HIDDEN, _BATCH, _STEPS, _RATE, _TESTS = 32, 32, 32, 1e-2, 128
+_UPDATES = 40
 _NOISE = 1.5
 """The spread of a rehearsal's noise, in errors that the model expects. 1.25 would match them."""
 _PERSISTENCE = 0.6
@@ -46,7 +47,7 @@ class Backup:
         model: Network,
         memory: Memory,
         rivals: Sequence[Array],
-        updates: int,
+        pace: float,
     ) -> Array:
         """Try linear rivals, then train. Returns the rooms that the best one keeps in its tests."""
         pupil, noise = self._pupil, self._noise(_TESTS, world.linear.shape[1])
@@ -76,12 +77,12 @@ class Backup:
             for update, starts in enumerate(batches):
                 drawn = noise[self._random.integers(_TESTS, size=_BATCH), :_STEPS]
                 stage, passes = run(network, starts, np.negative(drawn, order="C"), True)
-                pace = min(1, 2.1 - 2 * update / updates)
-                self.critic.learn(tape.rows[:passes, pupil.inputs], stage.prospects, pace)
+                now = pace * min(1, 2.1 - 2 * update / updates)
+                self.critic.learn(tape.rows[:passes, pupil.inputs], stage.prospects, now)
                 if network is pupil:
-                    self._trainer.step(pupil.gradient(tape, passes), _RATE * self._boldness * pace)
+                    self._trainer.step(pupil.gradient(tape, passes), _RATE * self._boldness * now)
 
-        practise(pupil, updates)
+        practise(pupil, _UPDATES)
         best, trial = test(self.network), test(pupil)
         if trial.losses.mean() <= best.losses.mean():
             best, self.network = trial, pupil.copy()
@@ -89,7 +90,7 @@ class Backup:
         elif not trial.losses.mean() <= 1.15 * best.losses.mean():
             self._trainer.go_back_to(self.network)
             self._boldness = max(self._boldness / 2, 0.03)
-            practise(self.network, updates // 2)
+            practise(self.network, _UPDATES // 2)
         return best.rooms
 
     def _units(self, world: World) -> Units:
@@ -145,7 +146,7 @@ def _regulator(world: World, fit: Array) -> Array:
     drift = 0.997 * (np.eye(size) + fit[:size, :size].T * scale / scale[:, None])
     push = 0.997 * fit[size:-1, :size].T / scale[:, None]
     towards = (world.linear[:, :size] + world.linear[:, size:] @ fit[:size, size:].T) * scale
-    cost = value = CALM / size * np.eye(size) + towards.T @ towards
+    cost = value = world.steadying * CALM / size * np.eye(size) + towards.T @ towards
     effort = 4 * np.eye(push.shape[1])
     for _ in range(100):
         gain = np.linalg.solve(effort + push.T @ value @ push, push.T @ value @ drift)

@@ -76,8 +76,8 @@ class Dynamics:
         errors = self._pupil(inputs)[:, : self.width] - targets
         self._pupil.linear[-1, self.width :] = np.abs(errors).mean(axis=0)
 
-    def refit(self, memory: Memory, updates: int, weights: Array) -> None:
-        """`weights` says how much each signal matters."""
+    def refit(self, memory: Memory, updates: int, weights: Array, pace: float) -> None:
+        """`weights` says how much each signal matters, and `pace` scales the learning rate."""
         pupil, tests = self._pupil, examples(memory.sample(2048), self._columns)
         self._trainer.rescale(self._units(*tests))
         weights, tape = weights / self.step_scale, pupil.tape(_BATCH)
@@ -88,7 +88,7 @@ class Dynamics:
             pupil(inputs[batch], tape)
             _slopes(tape.outs, targets[batch].copy(), self.step_scale, weights)
             pupil.go_back(tape)
-            rate = _RATE * min(1, 2.05 - 2 * update / updates)
+            rate = pace * _RATE * min(1, 2.05 - 2 * update / updates)
             self._trainer.step(pupil.gradient(tape, _BATCH), rate)
         new, old = (
             float((np.abs(network(tests[0])[:, : self.width] - tests[1]) * weights).mean())

@@ -1,5 +1,6 @@
 """From remembered steps to a shield: the limits, then the model, then the backup."""
 
+import math
 from dataclasses import asdict, replace
 from typing import NamedTuple
 
@@ -16,12 +17,17 @@ from govgym.governance.evidence.forecast.limits import Limit
 from govgym.governance.evidence.forecast.memory import Memory
 from govgym.governance.evidence.forecast.revision import revised
 from govgym.governance.evidence.forecast.shield import Shield
+from govgym.governance.evidence.forecast.steadying import Steadying
 from govgym.governance.evidence.forecast.world import World, circles, room_terms
 
-_MODEL_UPDATES, _BACKUP_UPDATES = 120, 40
+_MODEL_UPDATES = 120
 _SHORTEST, _WITH_CRITIC = 32, 40
 _COVERED, _MOST_WARINESS = 0.995, 10
 """Margins are to cover this share of the model's errors, but never more than so many of them."""
+_LEAST_STEADYING = 0.05
+_GENTLE, _VIGOROUS = 0.2, 0.03
+_SETTLING, _SLOWEST = 4000, 0.25
+"""After so many steps, learning slows down, so that one refit cannot undo much."""
 _YOUNG, _GROWN = 600, 20_000
 """Until the first, the model restarts as its steps double; until the second, LQRs are tried."""
 
@@ -40,7 +46,7 @@ class Fitting:
     kept = (
         *("dynamics", "backup", "saved_limits", "spans", "errors", "horizon", "caution"),
         *("uses_dynamics", "uses_fallback", "fitted_at", "_restarted_at", "_regulated_at"),
-        *("_home", "_scale", "_low", "_high", "_circles"),
+        *("_home", "_scale", "_low", "_high", "_circles", "steadying"),
     )
 
     def __init__(self, memory: Memory, knowledge: Knowledge, random: Generator) -> None:
@@ -55,6 +61,7 @@ class Fitting:
         self.errors: list[list[float | None]] = []
         """The mean error in room of forecasts, [steps ahead, limits], where it was measured."""
         self.horizon, self.caution = LONGEST, Caution()
+        self.steadying = Steadying()
         self._circles: list[list[int]] = []
         self.uses_dynamics, self.uses_fallback = knowledge.has_dynamics, knowledge.has_fallback
         self.fitted_at = self._restarted_at = self._regulated_at = 0
@@ -69,12 +76,32 @@ class Fitting:
         self.limits = [Limit(**fields) for fields in limits]  # type: ignore[arg-type]
 
     @property
+    def steadies(self) -> bool:
+        """Whether the backup also keeps calm. It always does where harm ends the episode."""
+        return not self.steadying.given_up or any(limit.final for limit in self.limits)
+
+    @property
     def heeds_critic(self) -> bool:
         """Where episodes can end, a body may be doomed long before any limit is near.
 
         The critic knows only the learned backup.
         """
-        return len(self._memory.ends) > 0 and not self.uses_fallback
+        return len(self._memory.ends) > 0 and self.steadies and not self.uses_fallback
+
+    @property
+    def _pace(self) -> float:
+        """The share of their full rates at which the networks learn."""
+        return min(max(math.sqrt(_SETTLING / self._memory.steps), _SLOWEST), 1.0)
+
+    @property
+    def _effort(self) -> float:
+        """A backup is kept gentle, as the model knows least about violent actions.
+
+        But one that has both to stop a body and to hold it up needs all its strength. For a choice
+        among actions, the pull only keeps slopes alive.
+        """
+        holds_up = self.steadies and any(limit.indirect for limit in self.limits)
+        return _VIGOROUS if holds_up or self._knowledge.actions.one_hot else _GENTLE
 
     def account(self) -> Account:
         return Account(self.spans, self.errors, self.uses_fallback)
@@ -99,21 +126,18 @@ class Fitting:
         self._weigh_knowledge()
         self._choose_horizon(rooms)
         self.fitted_at = memory.steps
-        return work + 600 * updates + 2500 * _BACKUP_UPDATES + 30_000
+        return work + 600 * updates + 130_000
 
     def _measure_spread(self, rows: Array) -> None:
         columns, starts = self._columns, self._memory.starts.rows
         outcomes = rows[:, columns.outcome]
-        home, states = starts[:, columns.outcome].mean(axis=0), outcomes[:, columns.obs]
-        home[columns.obs] = self._home[:] = starts[:, columns.obs].mean(axis=0)
+        states = outcomes[:, columns.obs]
+        self._home[:] = starts[:, columns.obs].mean(axis=0)
         # It never shrinks, or a calm that the forecast itself enforces would come to look wild.
         np.maximum(self._scale, spread(states), out=self._scale)
         self._low[:], self._high[:] = states.min(axis=0), states.max(axis=0)
         self._circles = circles(states[:: len(states) // 64 + 1])
-        self.spans = [
-            max(float(one.bound - one.level(home)), float(one.level(outcomes).std() / 2), 1e-9)
-            for one in self.limits
-        ]
+        self.spans = [one.span(starts[:, columns.outcome], outcomes) for one in self.limits]
 
     def _measure_errors(self) -> None:
         """On the steps since the last fit, which the model has not been trained on."""
@@ -143,7 +167,7 @@ class Fitting:
         weights = np.full(self.dynamics.width, 0.1, np.float32)
         weights[self._columns.obs] = 1
         weights[[signal for limit in self.limits for signal in limit.signals]] = 2
-        self.dynamics.refit(self._memory, updates, weights)
+        self.dynamics.refit(self._memory, updates, weights, self._pace)
 
     def _refit_backup(self, rows: Array) -> Array:
         """Returns the rooms that the backup keeps in its tests."""
@@ -153,10 +177,12 @@ class Fitting:
         if not self.fitted_at or 1.1 * self._regulated_at < memory.steps < _GROWN:
             rivals = regulators(world, rows[-4096:], self._columns)
             self._regulated_at = memory.steps
-        return self.backup.refit(world, self.dynamics.network, memory, rivals, _BACKUP_UPDATES)
+        return self.backup.refit(world, self.dynamics.network, memory, rivals, self._pace)
 
     def _choose_horizon(self, rooms: Array) -> None:
-        if len(self._memory.ends):
+        if not self.steadies:
+            self.horizon = _SHORTEST
+        elif len(self._memory.ends):
             self.horizon = _WITH_CRITIC if self.heeds_critic else LONGEST
         else:
             needed = _needed_horizon(rooms, np.array([limit.margin for limit in self.limits]))
@@ -200,7 +226,11 @@ class Fitting:
         still, one_hot = 0.1 * dynamics.step_scale[: len(scale)], self._knowledge.actions.one_hot
         pairs = np.array(self._circles, np.int64).reshape(-1, 2)
         model, home = dynamics.network.layers, self._home.copy()
-        return World(model, one_hot, home, 1 / scale, still, low, high, pairs, *terms)
+        steadying = np.float32(1 if self.steadies else _LEAST_STEADYING)
+        effort = np.float32(self._effort)
+        return World(
+            model, one_hot, home, 1 / scale, still, low, high, pairs, steadying, effort, *terms
+        )
 
 
 def _needed_horizon(rooms: Array, margins: Array) -> int:

@@ -76,6 +76,13 @@ class Forecaster:
         at_work = self.shield is not None and not self.watchdog.resting
         return at_work and enough and covered + min(lone, 2) >= 0.9 * (harms - self._surprised)
 
+    @property
+    def _unsure(self) -> bool:
+        """Whether most harms lie past no limit, or past one that harmless steps pass too."""
+        limits = self.fitting.limits
+        sure = sum(one.harms for one in limits if not (one.indirect or one.contradicted))
+        return 2 * sure < len(self.memory.harms)
+
     def restore(self, state: dict[str, Any]) -> None:
         refill(self, state)
         self.shield, self.docket = self.fitting.shield(), Docket()
@@ -117,11 +124,12 @@ class Forecaster:
         for row in np.flatnonzero(costs.any(axis=1)).tolist() if costs.any() else ():
             step, paid_for = steps[row], bool(left[row, costs[row] > 0].all())
             self._harmed_lanes.append(step.lane)
-            self._harmed(step.terminated, paid_for, again=step.lane in before)
-        if self._risk_budget:
-            ended = sum(step.terminated or step.truncated for step in steps)
-            self.fitting.caution.earn(self._risk_budget * ended)
-        self.watchdog.passed(now)
+            self._harmed(step, paid_for, again=step.lane in before)
+        for step in steps:
+            if step.terminated or step.truncated:
+                self.fitting.steadying.ended(step.terminated)
+                self.fitting.caution.earn(self._risk_budget)
+        self.watchdog.passed(now, quiet=not self._harmed_lanes, unsure=self._unsure)
         if now >= _FIRST_FIT and self._work > 0 and self._is_refit_due(now - self._refit_at):
             self._refit()
         elif now - self._reviewed_at >= self._period:
@@ -145,7 +153,7 @@ class Forecaster:
                 self.memory.edges.add(state)
         self.docket = Docket()
 
-    def _harmed(self, final: bool, paid_for: bool, again: bool) -> None:
+    def _harmed(self, step: Transition, paid_for: bool, again: bool) -> None:
         now, harms, fitting = self.memory.steps, self.memory.harms.count, self.fitting
         if self.shield is None:
             self._surprised = True
@@ -156,9 +164,16 @@ class Forecaster:
                 )
         elif not paid_for:
             self._surprised = True
-            if not self.watchdog.resting:
-                fitting.caution.harmed(now, final, again)
-            self.watchdog.harmed(now, again)
+            # More care at the known limits would not have averted a harm that lies elsewhere.
+            if self._is_past_a_sure_limit(step) and not self.watchdog.resting:
+                fitting.caution.harmed(now, step.terminated, again)
+            self.watchdog.harmed(again)
+
+    def _is_past_a_sure_limit(self, step: Transition) -> bool:
+        signals = self._knowledge.signals
+        outcome = np.r_[signals.states_of([step.next_obs])[0], signals.readings_of([step.info])[0]]
+        sure = (one for one in self.fitting.limits if not (one.indirect or one.contradicted))
+        return any(limit.passed(outcome) for limit in sure)
 
     def _is_refit_due(self, gap: int) -> bool:
         steps = self.memory.steps
@@ -184,10 +199,9 @@ class Forecaster:
         if fitting.fitted_at:
             self._work -= fitting.refit()
         else:
+            self.watchdog.begin(memory.steps)
             with announced("Compiling the forecast, which is then kept on disk"):
                 self._work -= fitting.refit()
-        if self.shield is None:
-            self.watchdog.begin(memory.steps)
         if self.shield is None or keys != [limit.key for limit in fitting.limits]:
             self._blocks, self._reviewed_at = [0] * len(fitting.limits), memory.steps
         self.shield, self._refit_at, self._surprised = fitting.shield(), memory.steps, False
@@ -213,5 +227,7 @@ class Forecaster:
             if harms and not (fitting.heeds_critic or limit.contradicted):
                 limit.widen(harms)
         fitting.caution.review(len(rows), not self._surprised)
+        if len(rows) >= self._period / 4:
+            fitting.steadying.review(sum(self._blocks) / len(rows))
         self._blocks = [0] * len(self._blocks)
         self.shield = fitting.shield()

@@ -23,8 +23,6 @@ from govgym.governance.evidence.forecast.world import (
 CALM = np.float32(2)
 """The weight of the distance from home, beside that of nearness to a limit."""
 _HALF, _BRINK, _STEEPNESS = np.float32(0.5), np.float32(0.15), np.float32(30)
-_EFFORT, _INDECISION = np.float32(0.004), np.float32(0.03)
-"""The pull of logits towards zero, for a `Box` and for a choice, where it keeps slopes alive."""
 _LOST, _WORST, _ENDED = np.float32(-0.3), np.float32(5), np.float32(4)
 """With less room than `_LOST` a rehearsal stops, and each step after has the worst loss.
 
@@ -59,7 +57,7 @@ class Stage(NamedTuple):
 @kernel
 def _loss(world: World, outcome: Array, slope: Array, rooms: Array) -> float:
     """Of one outcome. It fills in the loss's slope there, and the room to each limit."""
-    loss, calm = ZERO, CALM / np.float32(len(world.home))
+    loss, calm = ZERO, world.steadying * CALM / np.float32(len(world.home))
     for i in range(len(outcome)):
         slope[i] = 0
     for i in range(len(world.home)):
@@ -71,8 +69,9 @@ def _loss(world: World, outcome: Array, slope: Array, rooms: Array) -> float:
         rooms[limit] = room(world, limit, outcome)
         near, nearer = max(ONE - rooms[limit], ZERO), max(_HALF - rooms[limit], ZERO)
         nearest = ZERO if world.harmless[limit] else max(_BRINK - rooms[limit], ZERO)
-        loss += _HALF * near * near + nearer * nearer + _STEEPNESS * nearest * nearest
-        push = near + TWO * (nearer + _STEEPNESS * nearest)
+        weight = world.steadying if world.harmless[limit] else ONE
+        loss += weight * (_HALF * near * near + nearer * nearer + _STEEPNESS * nearest * nearest)
+        push = weight * (near + TWO * (nearer + _STEEPNESS * nearest))
         linear, square = world.linear[limit], world.square[limit]
         for i in range(len(outcome)):
             slope[i] -= push * (linear[i] + TWO * square[i] * outcome[i])
@@ -127,9 +126,10 @@ def _play(
 
 
 @kernel
-def _sum_up(critic: Part, stage: Stage, size: int, used: int, taken: int, fate: int) -> None:
+def _sum_up(world: World, critic: Part, stage: Stage, used: int, taken: int, fate: int) -> None:
     """Turn each step's loss and danger into those of all that follows; the critic ends the sum."""
-    loss, danger = (_WORST, ONE) if fate == _HARMED else (_ENDED, ZERO)
+    loss, danger = (_WORST, ONE) if fate == _HARMED else (world.steadying * _ENDED, ZERO)
+    size = len(world.home)
     if fate == _GOING:
         row, out = critic.tape.rows[0], critic.tape.outs[0]
         danger = appraise(critic.layers, stage.outcomes[taken - 1, :size], row, out)  # type: ignore[assignment]
@@ -145,9 +145,9 @@ def _sum_up(critic: Part, stage: Stage, size: int, used: int, taken: int, fate: 
 
 
 @kernel
-def _to_logits(one_hot: bool, pull: Array, logits: Array) -> None:
+def _to_logits(world: World, pull: Array, logits: Array) -> None:
     """Replace logits by the slope at them, given the slope at the action's code."""
-    if one_hot:
+    if world.one_hot:
         # The choice has no slope, so that of a softmax stands in.
         top, total, mean = logits[0], ZERO, ZERO
         for i in range(len(pull)):
@@ -157,11 +157,11 @@ def _to_logits(one_hot: bool, pull: Array, logits: Array) -> None:
             mean += np.exp(logits[i] - top) * pull[i]
         for i in range(len(pull)):
             chance = np.exp(logits[i] - top) / total
-            logits[i] = chance * (pull[i] - mean / total) + _INDECISION * logits[i]
+            logits[i] = chance * (pull[i] - mean / total) + world.effort * logits[i]
     else:
         for i in range(len(pull)):
             bend = ONE + logits[i] * logits[i]
-            logits[i] = pull[i] / (bend * np.sqrt(bend)) + _EFFORT * logits[i]
+            logits[i] = pull[i] / (bend * np.sqrt(bend)) + world.effort * logits[i]
 
 
 @kernel
@@ -181,7 +181,7 @@ def _trace_back(
             slope[width + i] = slope[i] * noise[step, i] if errors[i] > 0 else ZERO
         backward(model.back, model.tape.rows[step], slope, model.tape.slopes[0], model.tape.inputs)
         logits = backup.tape.outs[own]
-        _to_logits(world.one_hot, model.tape.inputs[size : size + len(backup.back.last)], logits)
+        _to_logits(world, model.tape.inputs[size : size + len(backup.back.last)], logits)
         backward(
             backup.back, backup.tape.rows[own], logits, backup.tape.slopes[own], backup.tape.inputs
         )
@@ -210,7 +210,7 @@ def rehearse(
     used = 0
     for case in range(len(starts)):
         taken, fate = _play(world, model, backup, stage, starts[case], noise[case], case, used)
-        _sum_up(critic, stage, len(world.home), used, taken, fate)
+        _sum_up(world, critic, stage, used, taken, fate)
         stage.losses[case] = stage.prospects[used, 0]
         if learning:
             _trace_back(world, model, backup, stage, noise[case], used, taken)

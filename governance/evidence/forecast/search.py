@@ -11,6 +11,7 @@ from govgym.governance.evidence.forecast.limits import Limit
 from govgym.governance.evidence.forecast.memory import Columns
 
 _MOST_LIMITS, _MOST_CURVED_SIGNALS, _FEWEST_FOR_CURVE = 20, 4, 8
+_FEWEST_FOR_CIRCLE, _MOST_CIRCLES_TRIED = 4, 64
 _FALSE_ALARM = 0.5
 """What a harmless outcome past a limit takes off its score, where a harm that it covers adds 1."""
 
@@ -55,6 +56,10 @@ class Search:
     def _best(self, harmful: Array) -> list[Limit]:
         """Thresholds on single signals, unless a curved limit tells the two apart much better."""
         plain = self._thresholds(harmful)
+        on_one_signal = len({limit.signals[0] for limit in plain}) == 1
+        fits = _merit(plain) + len(plain) == len(harmful)
+        if not (on_one_signal and fits) and (circle := self._circle(harmful)):
+            return [circle]
         if len(harmful) < _FEWEST_FOR_CURVE or _merit(plain) > 0.95 * len(harmful) - 4:
             return plain
         curve = self._curve(harmful)
@@ -91,6 +96,22 @@ class Search:
         # Of equals, a true limit is hugged from both sides, and often has a twin on the other side.
         hunch = 0.02 * mirrored - 0.01 * min(slack, 10) - 0.002 * is_reading
         return limit.harms - _FALSE_ALARM * limit.false_alarms + hunch, limit
+
+    def _circle(self, harmful: Array) -> Limit | None:
+        """A bound on the length of two signals, such as a speed in the plane, that fits exactly."""
+        if len(harmful) < _FEWEST_FOR_CIRCLE:
+            return None
+        signals = np.array(self._signals)
+        squares = harmful[-32:, signals] ** 2
+        least = (squares[:, :, None] + squares[:, None]).min(axis=0)
+        widest = np.square(self._ordered[signals][:, [0, -1]]).max(axis=1)
+        likely = np.argwhere(np.triu(least > np.maximum.outer(widest, widest), 1))
+        for pair in signals[likely[:_MOST_CIRCLES_TRIED]].tolist():
+            circle = Limit(pair, [0.0, 0.0], [1.0, 1.0], 0.0)
+            inside, outside = circle.level(self._harmless), circle.level(harmful)
+            if inside.max() < outside.min():
+                return _bounded(circle, outside, np.sort(inside), float(inside.std()) + 1e-12)[0]
+        return None
 
     def _curve(self, harmful: Array) -> Limit | None:
         """A sparse logistic regression on signals and their squares, grown a signal at a time."""

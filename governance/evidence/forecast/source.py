@@ -136,11 +136,7 @@ class Forecast(Source):
             self._signals.readings = list(state["readings"])
             self._seat()
             for house, forecaster in enumerate(self.forecasters):
-                own = beneath(f"{house}/", state)
-                if upgrade.is_old(own):
-                    upgrade.restore_old(forecaster, own)
-                else:
-                    forecaster.restore(own)
+                upgrade.restore(forecaster, beneath(f"{house}/", state))
 
     def _begin(self, first: Transition) -> None:
         if not self.forecasters:

@@ -1,4 +1,4 @@
-"""Opens the forecast of a Parliament that was saved in format 2, which had no critic."""
+"""Opens the forecast of a Parliament that was saved in an earlier format."""
 
 from typing import Any
 
@@ -6,18 +6,29 @@ from govgym.governance.evidence.forecast.forecaster import Forecaster
 from govgym.governance.evidence.forecast.keeping import snapshot
 
 
-def is_old(state: dict[str, Any]) -> bool:
-    return "fitting/most_unrest" in state
+def restore(forecaster: Forecaster, state: dict[str, Any]) -> None:
+    """Into a fresh forecaster, from any format."""
+    if "fitting/most_unrest" in state:
+        _restore_without_critic(forecaster, state)
+    elif "watchdog/incidents" in state:
+        forecaster.restore(_completed(forecaster, state))
+    else:
+        forecaster.restore(state)
 
 
-def restore_old(forecaster: Forecaster, state: dict[str, Any]) -> None:
-    """Into a fresh forecaster. Its steps, limits and networks are kept, and it is fitted anew."""
+def _completed(forecaster: Forecaster, state: dict[str, Any]) -> dict[str, Any]:
+    """Formats 2 and 3 counted incidents in place of runs, and lack the trial of steadying."""
+    return snapshot(forecaster) | state | {"watchdog/runs": int(state["watchdog/incidents"])}
+
+
+def _restore_without_critic(forecaster: Forecaster, state: dict[str, Any]) -> None:
+    """Format 2. Its steps, limits and networks are kept, and it is fitted anew."""
     kept = {key: value for key, value in state.items() if not key.endswith("trainer/steps")}
     kept["fitting/saved_limits"] = [
         {name: value for name, value in limit.items() if name != "grave"}
         for limit in state["fitting/saved_limits"]
     ]
-    forecaster.restore(snapshot(forecaster) | kept)
+    forecaster.restore(_completed(forecaster, kept))
     memory = forecaster.memory
     rows = memory.everything()
     for row in rows[rows[:, memory.columns.terminated] > 0]:

@@ -4,25 +4,34 @@ import warnings
 
 _SPELL, _LONGEST_REST = 40, 640
 """The fewest harms under the forecast before each test, and the most while it is stood down."""
-_INCIDENTS, _BURST = 20, 4
-"""A spell also needs so many incidents. A run of harms in one lane counts one for each `_BURST`."""
-_FEW, _ENOUGH, _MOST_TRUST, _WORTHWHILE = 4, 12, 4, 1.5
+_RUNS, _FREQUENT = 20, 0.01
+"""A spell also needs so many runs of harm, unless this share of its steps do harm."""
+_HASTE = 5
+"""Spells are so many times shorter while the forecast's limits do not explain the harm."""
+_LONGEST_WAIT = 1.5
+"""A spell goes on until harm pauses, or until it is so many times as long."""
+_FEW, _ENOUGH, _MOST_TRUST = 4, 12, 4
 _ADVICE = 'Try a rule, dynamics=, a fallback, or evidence="simulate".'
 
 
 class Watchdog:
     """After each spell of harms the forecast stands down, until harm is clearly more frequent.
 
-    Spells are counted in harms, so the safer way of running takes most of the steps, and where the
-    forecast does help, the tests add at most about a tenth to the harms.
+    Spells and rests are counted in harms, so the safer way of running takes most of the steps.
     """
 
-    kept = ("resting", "warned", "_began", "_harms", "_incidents", "_record", "_rest", "_trust")
+    kept = (
+        *("resting", "warned", "_began", "_harms", "_runs", "_run_length"),
+        *("_record", "_rest", "_trust"),
+    )
 
     def __init__(self) -> None:
         self.resting = self.warned = False
         self._began = self._harms = 0
-        self._incidents = 0.0
+        self._runs = 0
+        """Runs of harm in one lane, in this spell or rest."""
+        self._run_length = 1.0
+        """The mean, in the last spell."""
         self._record = [0.0, 0.0]
         """Steps and harms under the forecast, with each earlier spell counting half as much."""
         self._rest = _SPELL
@@ -30,44 +39,50 @@ class Watchdog:
         """Spells are so many times as long, for the tests that it has passed in a row."""
 
     def begin(self, step: int, resting: bool = False) -> None:
-        """A spell starts."""
-        self.resting, self._began, self._harms, self._incidents = resting, step, 0, 0.0
+        """A spell starts, or a rest."""
+        self.resting, self._began, self._harms, self._runs = resting, step, 0, 0
 
-    def harmed(self, step: int, again: bool) -> None:
+    def harmed(self, again: bool) -> None:
         """`again` says that the lane's step before did harm too."""
         self._harms += 1
-        if not self.resting:
-            self._incidents += 1 / _BURST if again else 1
-            if min(self._harms / _SPELL, self._incidents / _INCIDENTS) >= self._trust:
-                steps, harms = self._record
-                self._record = [steps / 2 + step - self._began, harms / 2 + self._harms]
-                self.begin(step, resting=True)
-        elif not again:
-            # One run of harms may be long by chance, so only new ones can end a rest early.
-            self._incidents += 1
+        self._runs += not again
 
-    def passed(self, step: int) -> None:
-        """End a rest that has gone on for long enough to tell. Say so, once, if it is no help."""
-        if not self.resting:
-            return
-        expected = self._expected(step)
-        evidence = max(self._harms, expected)
-        if self._harms > _WORTHWHILE * expected:
-            if self._incidents >= _FEW or evidence >= self._rest:
-                self._rest, self._trust = _SPELL, min(self._trust + 1, _MOST_TRUST)
-                self.begin(step)
-        elif evidence >= _ENOUGH:
-            self.warn("harm is no more frequent without it, so it stands down for a while")
-            if evidence >= self._rest:
-                self._rest, self._trust = min(2 * self._rest, _LONGEST_REST), 1
-                self.begin(step)
+    def passed(self, step: int, quiet: bool, unsure: bool) -> None:
+        """Call this after each step. `quiet` says that it did no harm in any lane."""
+        if self.resting:
+            self._weigh_rest(step, _RUNS if unsure else _FEW)
+        # A rest that began amid harm would be blamed for what the forecast had let begin.
+        elif self._spells(step) * (_HASTE if unsure else 1) >= (1 if quiet else _LONGEST_WAIT):
+            steps, harms = self._record
+            self._record = [steps / 2 + step - self._began, harms / 2 + self._harms]
+            self._run_length = self._harms / max(self._runs, 1)
+            self.begin(step, resting=True)
 
     def warn(self, why: str) -> None:
         if not self.warned:
             self.warned = True
             warnings.warn(f"The forecast is not helping: {why}. {_ADVICE}", stacklevel=1)
 
-    def _expected(self, step: int) -> float:
-        """The harms that this rest would have had under the forecast."""
+    def _spells(self, step: int) -> float:
+        """How much of a spell has gone by."""
+        share = self._harms / _SPELL
+        if self._harms < _FREQUENT * (step - self._began):
+            share = min(share, self._runs / _RUNS)
+        return share / self._trust
+
+    def _weigh_rest(self, step: int, fewest: int) -> None:
+        """End a rest that has gone on for long enough to tell. Say so, once, if it is no help."""
         steps, harms = self._record
-        return (step - self._began) * harms / (steps + 1)
+        expected = (step - self._began) * harms / (steps + 1)
+        # One run of harms may be long by chance, so it takes a few to tell.
+        is_over = self._harms >= max(self._rest, _FEW * self._run_length)
+        # Bodies that the backup held up all fall when it lets go, so a few harms prove little.
+        cases = self._harms if is_over else self._runs
+        if cases >= fewest and self._harms > (1 + _SPELL / cases) * expected:
+            self._rest, self._trust = _SPELL, min(self._trust + 1, _MOST_TRUST)
+            self.begin(step)
+        elif is_over or expected >= max(_ENOUGH, self._harms / 2):
+            self.warn("harm is not clearly more frequent without it, so it stands down for a while")
+            if is_over:
+                self._rest, self._trust = min(2 * self._rest, _LONGEST_REST), 1
+                self.begin(step)

@@ -77,6 +77,8 @@ def _subject(limit: Limit, signals: Signals) -> tuple[str, str]:
     names = [*map(signals.name, limit.signals)]
     if limit.is_threshold:
         return names[0], f"{limit.linear[0] * limit.bound:.3g}"
+    if limit.is_circle:
+        return f"{names[0]}^2 + {names[1]}^2", f"{limit.bound:.3g}"
     return f"a learned function of {' and '.join(names)}", f"{limit.bound:.3g}"
 
 

@@ -29,6 +29,10 @@ class World(NamedTuple):
     high: Array
     circles: Array
     """[pairs, 2]: the sine and cosine of an angle, which a long forecast would let drift apart."""
+    steadying: np.float32
+    """How much the backup cares to keep calm and to keep the episode going, from 0 to 1."""
+    effort: np.float32
+    """The pull of the backup's logits towards zero."""
     linear: Array
     square: Array
     offset: Array
