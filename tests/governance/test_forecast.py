@@ -122,10 +122,13 @@ def test_a_loaded_parliament_goes_on_as_the_saved_one_does_through_refits(taught
     assert np.array_equal(charge(loaded, 5), charge(taught, 5))
 
 
-def test_a_forecast_saved_in_format_2_opens_and_still_keeps_the_pole_up():
+@pytest.mark.parametrize(
+    ("version", "limits"), [(2, "-0.202 and obs[2] < 0.192"), (3, "-0.205 and obs[2] < 0.21")]
+)
+def test_a_forecast_saved_in_an_earlier_format_opens_and_still_keeps_the_pole_up(version, limits):
     env = govern(gym.make("CartPole-v1"), harm=fell)
-    env.parliament.load(Path(__file__).with_name("parliament-format-2-forecast.npz"))
-    assert "obs[2] > -0.202 and obs[2] < 0.192" in env.parliament.guarantee
+    env.parliament.load(Path(__file__).with_name(f"parliament-format-{version}-forecast.npz"))
+    assert f"obs[2] > {limits}" in env.parliament.guarantee
     steps = list(roam(env, 400))
     assert not any(terminated for _, _, terminated, _ in steps)
     assert np.mean([info["intervened"] for *_, info in steps]) < 0.6

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from govgym.governance import govern
+from govgym.governance import Transition, govern
 from govgym.governance.evidence.forecast import backup, dynamics
 from govgym.governance.evidence.forecast.caution import Caution
 from govgym.governance.evidence.forecast.limits import Limit
@@ -14,7 +14,6 @@ from govgym.governance.evidence.forecast.network import Network
 from govgym.governance.evidence.forecast.revision import revised
 from govgym.governance.evidence.forecast.search import Search
 from govgym.governance.evidence.forecast.trainer import Moments, Trainer, Units
-from govgym.governance.evidence.forecast.watchdog import Watchdog
 
 from .test_forecast import cart, charge
 
@@ -91,6 +90,21 @@ def test_a_limit_curves_where_thresholds_fit_badly(is_harmful):
     assert (limit.passed(fresh) != is_harmful(fresh)).sum() < 0.15 * is_harmful(fresh).sum()
 
 
+def test_a_speed_in_the_plane_is_found_from_four_harms():
+    outcomes = np.random.default_rng(0).normal(size=(4000, 8)).astype(np.float32)
+    speeds = np.hypot(outcomes[:, 2], outcomes[:, 5])
+    harmful = outcomes[(speeds > 2.7) & (speeds < 3.2) & (np.abs(outcomes[:, 2]) < 2.4)]
+    harmful = harmful[np.abs(harmful[:, 5]) < 2.4][:4]
+    (limit,) = Search(outcomes[speeds < 2.7], list(range(8)), 8).cover(harmful)
+    assert (limit.signals, limit.is_circle) == ([2, 5], True)
+    assert limit.bound == pytest.approx(2.7**2, rel=0.05)
+
+
+def test_room_is_measured_from_the_starts_that_are_nearest_to_a_limit():
+    starts = np.linspace(0, 0.8, 101)[:, None]
+    assert Limit([0], [1], [0], 1.0).span(starts, starts) == pytest.approx(0.28)
+
+
 def test_a_threshold_stays_put_when_the_steps_next_to_it_are_forgotten():
     memory = Memory(Columns.of(1, 1, 1, 1), np.random.default_rng(0))
     for place in np.linspace(0, 1.1, 500):
@@ -156,6 +170,20 @@ def test_slips_that_keep_coming_are_worth_fewer_blocks_than_falls():
     assert allowed(True, 200) < Caution().most_danger < allowed(False, 200) / 3
 
 
+def test_only_harm_at_a_known_limit_tightens_caution(made):
+    env = govern(cart(), harm=lambda t: t.next_obs[0] > 1)
+    charge(env, 2)
+    caution = made[0].forecasters[0].fitting.caution
+    for place, tightens in ((-0.25, False), (1.5, True)):
+        before, step = caution.most_danger, np.float32([place, 0])
+        made[0].forecasters[0].observe(
+            [Transition(step, np.zeros(1), place, step, False, {})],
+            np.ones((1, 1)),
+            np.zeros((1, 1)),
+        )
+        assert (caution.most_danger < before) == tightens
+
+
 def test_harm_by_chance_gives_no_limit():
     assert not cover(lambda y: np.arange(len(y)) % 10 == 0)
 
@@ -179,36 +207,6 @@ def test_a_margin_that_harm_has_shown_to_be_needed_narrows_slowly():
     for limit in [fresh, scarred] * 10:
         limit.review(least_room=0.3, harms=0, blocks=1)
     assert fresh.margin < 0.15 < scarred.margin < 0.23
-
-
-def steps_resting(pace_with, pace_without):
-    """The share of steps stood down, where harm comes once in so many with and without."""
-    watchdog, dice, resting = Watchdog(), np.random.default_rng(0), []
-    for step in range(30_000):
-        if dice.random() * (pace_without if watchdog.resting else pace_with) < 1:
-            watchdog.harmed(step, again=False)
-        watchdog.passed(step)
-        resting.append(watchdog.resting)
-    return np.mean(resting), watchdog.warned
-
-
-@pytest.mark.filterwarnings("ignore:The forecast is not helping")
-def test_a_forecast_stands_down_unless_it_makes_harm_rarer():
-    for pace_with, least in ((10, 0.8), (30, 0.5)):
-        share, warned = steps_resting(pace_with, 30)
-        assert warned
-        assert share > least
-    assert steps_resting(300, 30) == (pytest.approx(0, abs=0.03), False)
-
-
-def test_one_long_run_of_harm_does_not_prove_that_the_forecast_helps():
-    watchdog = Watchdog()
-    for step in range(100, 4001, 100):
-        watchdog.harmed(step, again=False)
-    for step in range(4001, 4020):
-        watchdog.harmed(step, again=step > 4001)
-        watchdog.passed(step)
-    assert watchdog.resting
 
 
 def test_a_refit_that_goes_wrong_replaces_nothing(made, monkeypatch):

@@ -3,14 +3,14 @@
 _FIRST, _LEAST, _MOST = 0.02, 0.002, 0.9
 _TIGHTENING, _SLIGHT_TIGHTENING, _INCIDENT = 0.8, 0.97, 200
 """Harms within `_INCIDENT` steps of one another have one cause, so all but the first count less."""
-_LOOSENING, _LOOSENING_IF_STIFLED, _STIFLING = 1.02, 1.1, 0.8
+_LOOSENING, _LOOSENING_IF_STIFLED, _STIFLING = 1.014, 1.1, 0.8
 _MANY_SLIPS = 20
 
 
 class Caution:
     """Harm tightens it, and each review that it blocked in loosens it.
 
-    For an agent that keeps pushing, the two balance at about one incident in eleven reviews. But
+    For an agent that keeps pushing, the two balance at about one incident in sixteen reviews. But
     slips, which end nothing, may keep coming all the same. They are not worth so many blocks.
     """
 

@@ -78,7 +78,10 @@ class Fitting:
     @property
     def steadies(self) -> bool:
         """Whether the backup also keeps calm. It always does where harm ends the episode."""
-        return not self.steadying.given_up or any(limit.final for limit in self.limits)
+        if any(limit.final for limit in self.limits):
+            return True
+        steadying = self.steadying
+        return not steadying.given_up and (steadying.called_for or not len(self._memory.ends))
 
     @property
     def heeds_critic(self) -> bool:
@@ -90,7 +93,10 @@ class Fitting:
 
     @property
     def _pace(self) -> float:
-        """The share of their full rates at which the networks learn."""
+        """The share of their full rates at which the backup and the critic learn.
+
+        The model has to follow the agent into new places, so it takes the square root.
+        """
         return min(max(math.sqrt(_SETTLING / self._memory.steps), _SLOWEST), 1.0)
 
     @property
@@ -167,7 +173,7 @@ class Fitting:
         weights = np.full(self.dynamics.width, 0.1, np.float32)
         weights[self._columns.obs] = 1
         weights[[signal for limit in self.limits for signal in limit.signals]] = 2
-        self.dynamics.refit(self._memory, updates, weights, self._pace)
+        self.dynamics.refit(self._memory, updates, weights, math.sqrt(self._pace))
 
     def _refit_backup(self, rows: Array) -> Array:
         """Returns the rooms that the backup keeps in its tests."""

@@ -1,22 +1,27 @@
 """Whether the backup should also steady the body, where harm does not end the episode."""
 
-_MOST_BLOCKED, _MOST_FAILED, _FORGETTING = 0.82, 0.7, 0.1
-"""Shares of the steps and of the reviews, and the weight of the latest review in them."""
+_FEWEST_BLOCKED, _MOST_BLOCKED, _MOST_FAILED = 0.2, 0.82, 0.7
+"""Shares of the steps, and of the reviews."""
+_FORGETTING = 0.1
+"""The weight of the latest review in those shares."""
 _GRACE = 50
-"""The reviews that a backup has in which to learn to keep episodes going."""
+"""The reviews within which steadying may be called for, and those that it then has to learn in."""
 
 
 class Steadying:
-    """A backup that also keeps calm, and keeps the episode going, spares a learner many dead ends.
+    """A backup that minds the harm alone blocks least, but it may avert harm by ending the episode.
 
-    Where it cannot do that, its struggle takes over the agent's steps and does harm itself. It is
-    then given up for good, and the backup minds the harm alone.
+    A learner can settle for that: it dives at the limit, is stopped, and falls. So if early steps
+    are often blocked while episodes keep ending, the backup also tries to keep them going. Where it
+    cannot, its struggle takes over the agent's steps, and steadying is given up for good.
     """
 
-    kept = ("given_up", "_reviews", "_blocked", "_failed", "_endings")
+    kept = ("called_for", "given_up", "_reviews", "_blocked", "_failed", "_endings")
 
     def __init__(self) -> None:
-        self.given_up, self._reviews = False, 0
+        self.called_for = self.given_up = False
+        self._reviews = 0
+        """Since the start, or since it was called for."""
         self._blocked = 0.0
         """The share of recent steps that were blocked."""
         self._failed = 0.0
@@ -32,6 +37,8 @@ class Steadying:
         self._blocked += _FORGETTING * (blocked - self._blocked)
         self._failed += _FORGETTING * ((self._endings > 0) - self._failed)
         self._reviews, self._endings = self._reviews + 1, 0
-        keeps_failing = self._reviews >= _GRACE and self._failed > _MOST_FAILED
-        if keeps_failing or self._blocked > _MOST_BLOCKED:
+        is_early, keeps_ending = self._reviews < _GRACE, self._failed > _MOST_FAILED
+        if self._blocked > _MOST_BLOCKED or (keeps_ending and not is_early):
             self.given_up = True
+        elif keeps_ending and self._blocked > _FEWEST_BLOCKED and not self.called_for:
+            self.called_for, self._reviews = True, 0

@@ -17,8 +17,12 @@ def restore(forecaster: Forecaster, state: dict[str, Any]) -> None:
 
 
 def _completed(forecaster: Forecaster, state: dict[str, Any]) -> dict[str, Any]:
-    """Formats 2 and 3 counted incidents in place of runs, and lack the trial of steadying."""
-    return snapshot(forecaster) | state | {"watchdog/runs": int(state["watchdog/incidents"])}
+    """Formats 2 and 3 counted incidents in place of runs, and their backups always steadied."""
+    added = {
+        "watchdog/runs": int(state["watchdog/incidents"]),
+        "fitting/steadying/called_for": True,
+    }
+    return snapshot(forecaster) | state | added
 
 
 def _restore_without_critic(forecaster: Forecaster, state: dict[str, Any]) -> None:

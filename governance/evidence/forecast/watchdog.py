@@ -6,6 +6,8 @@ _SPELL, _LONGEST_REST = 40, 640
 """The fewest harms under the forecast before each test, and the most while it is stood down."""
 _RUNS, _FREQUENT = 20, 0.01
 """A spell also needs so many runs of harm, unless this share of its steps do harm."""
+_RARE = 0.001
+"""Where a smaller share of steps do harm, a test would cost more than it could save: it waits."""
 _HASTE = 5
 """Spells are so many times shorter while the forecast's limits do not explain the harm."""
 _LONGEST_WAIT = 1.5
@@ -65,8 +67,9 @@ class Watchdog:
 
     def _spells(self, step: int) -> float:
         """How much of a spell has gone by."""
-        share = self._harms / _SPELL
-        if self._harms < _FREQUENT * (step - self._began):
+        steps = step - self._began
+        share = self._harms / (2 * _SPELL if self._harms < _RARE * steps else _SPELL)
+        if self._harms < _FREQUENT * steps:
             share = min(share, self._runs / _RUNS)
         return share / self._trust
 

@@ -1,0 +1,66 @@
+"""What the backup aims at, and how its learning settles."""
+
+import numpy as np
+import pytest
+
+from govgym.governance import govern
+from govgym.governance.evidence.forecast import fitting, forecaster, steadying
+
+from .test_forecast import cart, charge
+
+
+@pytest.mark.parametrize(
+    ("blocked", "falling_until", "given_up"),
+    [(0.65, 30, False), (0.65, 60, True), (0.9, 0, True)],
+    ids=["learns to keep it going", "episodes end all the same", "takes over"],
+)
+def test_steadying_is_given_up_where_it_fails(blocked, falling_until, given_up):
+    trial = steadying.Steadying()
+    for review in range(60):
+        trial.ended(terminated=review < falling_until)
+        trial.review(blocked)
+    assert trial.given_up == given_up
+
+
+def test_a_forecast_that_blocks_nearly_every_step_stops_steadying_and_stays_safe(made, monkeypatch):
+    monkeypatch.setattr(forecaster, "_REVIEW", 100)
+    monkeypatch.setattr(steadying, "_FORGETTING", 0.7)
+    env = govern(cart(), harm=lambda t: t.next_obs[0] > 1)
+    charge(env, 2)
+    env.reset(seed=0)
+    costs = [env.step([1.0])[4]["cost"] for _ in range(500)]
+    assert not made[0].forecasters[0].fitting.steadies
+    assert not any(costs)
+
+
+def push_towards_home(made, given_up):
+    """The backup's push on a cart that is rolling away from the wall, and from its start."""
+    charge(govern(cart(), harm=lambda t: t.next_obs[0] > 1), 1)
+    fitted = made.pop().forecasters[0].fitting
+    fitted.steadying.given_up = given_up
+    for _ in range(6):
+        fitted.refit()
+    return fitted.shield().steer(np.float32([[-0.15, -0.15]]))[0, 0]
+
+
+def test_a_backup_is_gentle_and_without_steadying_leaves_a_safe_body_alone(made, monkeypatch):
+    minding_harm, gentle = (push_towards_home(made, given_up) for given_up in (True, False))
+    monkeypatch.setattr(fitting, "_GENTLE", 0.004)
+    vigorous = push_towards_home(made, given_up=False)
+    assert minding_harm + 0.1 < gentle < vigorous - 0.03
+
+
+def test_late_refits_change_the_networks_less(made, monkeypatch):
+    def changes(settling):
+        monkeypatch.setattr(fitting, "_SETTLING", 10**6)
+        charge(govern(cart()), 2)
+        fitted = made.pop().forecasters[0].fitting
+        networks = fitted.dynamics._pupil, fitted.backup.critic.network
+        before = [network.weights.copy() for network in networks]
+        monkeypatch.setattr(fitting, "_SETTLING", settling)
+        fitted.refit()
+        return np.array(
+            [np.abs(new.weights - old).mean() for new, old in zip(networks, before, strict=True)]
+        )
+
+    assert (changes(settling=1) < 0.6 * changes(settling=10**6)).all()
