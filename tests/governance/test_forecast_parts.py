@@ -100,11 +100,6 @@ def test_a_speed_in_the_plane_is_found_from_four_harms():
     assert limit.bound == pytest.approx(2.7**2, rel=0.05)
 
 
-def test_room_is_measured_from_the_starts_that_are_nearest_to_a_limit():
-    starts = np.linspace(0, 0.8, 101)[:, None]
-    assert Limit([0], [1], [0], 1.0).span(starts, starts) == pytest.approx(0.28)
-
-
 def test_a_threshold_stays_put_when_the_steps_next_to_it_are_forgotten():
     memory = Memory(Columns.of(1, 1, 1, 1), np.random.default_rng(0))
     for place in np.linspace(0, 1.1, 500):

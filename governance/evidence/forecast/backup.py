@@ -1,4 +1,4 @@
-"""The backup: a small policy, trained in the model to keep clear of the limits and to calm down."""
+"""The backup: a small policy, trained in the model to keep clear of the limits."""
 
 from collections.abc import Sequence
 

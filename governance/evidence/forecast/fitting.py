@@ -24,7 +24,7 @@ _MODEL_UPDATES = 120
 _SHORTEST, _WITH_CRITIC = 32, 40
 _COVERED, _MOST_WARINESS = 0.995, 10
 """Margins are to cover this share of the model's errors, but never more than so many of them."""
-_LEAST_STEADYING = 0.05
+_LEAST_STEADYING, _DOOM = 0.05, 0.6
 _GENTLE, _VIGOROUS = 0.2, 0.03
 _SETTLING, _SLOWEST = 4000, 0.25
 """After so many steps, learning slows down, so that one refit cannot undo much."""
@@ -76,6 +76,11 @@ class Fitting:
         self.limits = [Limit(**fields) for fields in limits]  # type: ignore[arg-type]
 
     @property
+    def sure_limits(self) -> list[Limit]:
+        """Those that mark harm, and that few harmless steps have passed."""
+        return [limit for limit in self.limits if not (limit.indirect or limit.contradicted)]
+
+    @property
     def steadies(self) -> bool:
         """Whether the backup also keeps calm. It always does where harm ends the episode."""
         if any(limit.final for limit in self.limits):
@@ -90,6 +95,13 @@ class Fitting:
         The critic knows only the learned backup.
         """
         return len(self._memory.ends) > 0 and self.steadies and not self.uses_fallback
+
+    @property
+    def _most_danger(self) -> float:
+        """A backup that does not steady still has its critic see doom beyond the horizon."""
+        if self.heeds_critic:
+            return self.caution.most_danger
+        return _DOOM if len(self._memory.ends) and not self.uses_fallback else 1.0
 
     @property
     def _pace(self) -> float:
@@ -137,13 +149,16 @@ class Fitting:
     def _measure_spread(self, rows: Array) -> None:
         columns, starts = self._columns, self._memory.starts.rows
         outcomes = rows[:, columns.outcome]
-        states = outcomes[:, columns.obs]
-        self._home[:] = starts[:, columns.obs].mean(axis=0)
+        home, states = starts[:, columns.outcome].mean(axis=0), outcomes[:, columns.obs]
+        home[columns.obs] = self._home[:] = starts[:, columns.obs].mean(axis=0)
         # It never shrinks, or a calm that the forecast itself enforces would come to look wild.
         np.maximum(self._scale, spread(states), out=self._scale)
         self._low[:], self._high[:] = states.min(axis=0), states.max(axis=0)
         self._circles = circles(states[:: len(states) // 64 + 1])
-        self.spans = [one.span(starts[:, columns.outcome], outcomes) for one in self.limits]
+        self.spans = [
+            max(float(one.bound - one.level(home)), float(one.level(outcomes).std() / 2), 1e-9)
+            for one in self.limits
+        ]
 
     def _measure_errors(self) -> None:
         """On the steps since the last fit, which the model has not been trained on."""
@@ -186,13 +201,13 @@ class Fitting:
         return self.backup.refit(world, self.dynamics.network, memory, rivals, self._pace)
 
     def _choose_horizon(self, rooms: Array) -> None:
-        if not self.steadies:
-            self.horizon = _SHORTEST
-        elif len(self._memory.ends):
-            self.horizon = _WITH_CRITIC if self.heeds_critic else LONGEST
-        else:
+        if not len(self._memory.ends):
             needed = _needed_horizon(rooms, np.array([limit.margin for limit in self.limits]))
             self.horizon = min(max(needed, _SHORTEST, int(0.9 * self.horizon)), LONGEST)
+        elif self.uses_fallback:
+            self.horizon = LONGEST
+        else:
+            self.horizon = _WITH_CRITIC if self.steadies else _SHORTEST
 
     def _weigh_knowledge(self) -> None:
         """The user's dynamics and fallback are used unless the learned ones test clearly better."""
@@ -215,8 +230,8 @@ class Fitting:
 
     def _shield(self, uses_dynamics: bool, uses_fallback: bool) -> Shield:
         networks = self.dynamics.network, self.backup.network, self.backup.critic.network
-        uses, heeds = (uses_dynamics, uses_fallback), self.heeds_critic and not uses_fallback
-        reach = self.horizon, self.caution.most_danger if heeds else 1.0
+        uses = uses_dynamics, uses_fallback
+        reach = self.horizon, 1.0 if uses_fallback else self._most_danger
         limits = [*map(replace, self.limits)]
         return Shield(self._world(), limits, networks, self._knowledge, uses, reach)
 

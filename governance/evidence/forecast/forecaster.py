@@ -29,7 +29,7 @@ class Forecaster:
 
     kept = (
         *("memory", "fitting", "watchdog", "dice", "_work", "_refit_at", "_surprised"),
-        *("_reviewed_at", "_blocks", "_asked", "_fortieth_harm", "_harmed_lanes"),
+        *("_reviewed_at", "_blocks", "_asked", "_fortieth_harm", "_harmed_lanes", "_unsure"),
     )
 
     def __init__(
@@ -50,6 +50,8 @@ class Forecaster:
         self._refit_at = self._reviewed_at = self._fortieth_harm = 0
         self._surprised = False
         """Whether harm has come since the last refit."""
+        self._unsure = False
+        """Whether, at that refit, most harms lay past no sure limit."""
         self._blocks: list[int] = []
         """Since the last review, the steps in which each limit blocked."""
         self._harmed_lanes: list[int] = []
@@ -66,6 +68,10 @@ class Forecaster:
         self._random.bit_generator.state = state
 
     @property
+    def is_at_work(self) -> bool:
+        return self.shield is not None and not self.watchdog.resting
+
+    @property
     def explains_harm(self) -> bool:
         """Whether it is at work, with limits that account for the harms, and for enough of them."""
         limits = [limit for limit in self.fitting.limits if not limit.indirect]
@@ -73,15 +79,9 @@ class Forecaster:
         covered = sum(limit.harms for limit in limits if limit.told or limit.harms > 1)
         lone = sum(limit.harms == 1 and not limit.told for limit in limits)
         enough = harms >= 3 or any(limit.told for limit in limits)
-        at_work = self.shield is not None and not self.watchdog.resting
-        return at_work and enough and covered + min(lone, 2) >= 0.9 * (harms - self._surprised)
-
-    @property
-    def _unsure(self) -> bool:
-        """Whether most harms lie past no limit, or past one that harmless steps pass too."""
-        limits = self.fitting.limits
-        sure = sum(one.harms for one in limits if not (one.indirect or one.contradicted))
-        return 2 * sure < len(self.memory.harms)
+        return (
+            self.is_at_work and enough and covered + min(lone, 2) >= 0.9 * (harms - self._surprised)
+        )
 
     def restore(self, state: dict[str, Any]) -> None:
         refill(self, state)
@@ -127,8 +127,7 @@ class Forecaster:
             self._harmed(step, paid_for, again=step.lane in before)
         for step in steps:
             if step.terminated or step.truncated:
-                self.fitting.steadying.ended(step.terminated)
-                self.fitting.caution.earn(self._risk_budget)
+                self._ended(step.terminated)
         self.watchdog.passed(now, quiet=not self._harmed_lanes, unsure=self._unsure)
         if now >= _FIRST_FIT and self._work > 0 and self._is_refit_due(now - self._refit_at):
             self._refit()
@@ -143,6 +142,8 @@ class Forecaster:
                 for _ in range(_FITS_TO_A_LOG):
                     self._refit()
             self._work = _WORK_IN_HAND
+        # Steps that it did not govern say nothing of whether it helps.
+        self.watchdog.begin(self.memory.steps, self.watchdog.resting)
 
     def _note_blocks(self) -> None:
         for state, verdict in self.docket.first_blocks():
@@ -153,8 +154,17 @@ class Forecaster:
                 self.memory.edges.add(state)
         self.docket = Docket()
 
+    def _ended(self, terminated: bool) -> None:
+        if self.is_at_work:
+            self.fitting.steadying.ended(terminated)
+        if self._risk_budget:
+            self.fitting.caution.earn(self._risk_budget)
+            self.shield = self.fitting.shield()
+
     def _harmed(self, step: Transition, paid_for: bool, again: bool) -> None:
         now, harms, fitting = self.memory.steps, self.memory.harms.count, self.fitting
+        if fitting.fitted_at and not paid_for:
+            self.watchdog.harmed(again)
         if self.shield is None:
             self._surprised = True
             self._fortieth_harm = now if harms <= 40 else self._fortieth_harm
@@ -165,15 +175,17 @@ class Forecaster:
         elif not paid_for:
             self._surprised = True
             # More care at the known limits would not have averted a harm that lies elsewhere.
-            if self._is_past_a_sure_limit(step) and not self.watchdog.resting:
+            if self.is_at_work and self._is_past_a_sure_limit(step):
                 fitting.caution.harmed(now, step.terminated, again)
-            self.watchdog.harmed(again)
+                self.shield = fitting.shield()
 
     def _is_past_a_sure_limit(self, step: Transition) -> bool:
+        """Before the step or after it, as a crash may stop the very motion that caused it."""
         signals = self._knowledge.signals
-        outcome = np.r_[signals.states_of([step.next_obs])[0], signals.readings_of([step.info])[0]]
-        sure = (one for one in self.fitting.limits if not (one.indirect or one.contradicted))
-        return any(limit.passed(outcome) for limit in sure)
+        states = signals.states_of([step.obs, step.next_obs])
+        outcomes = np.c_[states, signals.readings_of([step.info] * 2)]
+        outcomes = outcomes[np.isfinite(outcomes).all(axis=1)]
+        return any(limit.passed(outcomes).any() for limit in self.fitting.sure_limits)
 
     def _is_refit_due(self, gap: int) -> bool:
         steps = self.memory.steps
@@ -202,6 +214,7 @@ class Forecaster:
             self.watchdog.begin(memory.steps)
             with announced("Compiling the forecast, which is then kept on disk"):
                 self._work -= fitting.refit()
+        self._unsure = 2 * sum(one.harms for one in fitting.sure_limits) < len(memory.harms)
         if self.shield is None or keys != [limit.key for limit in fitting.limits]:
             self._blocks, self._reviewed_at = [0] * len(fitting.limits), memory.steps
         self.shield, self._refit_at, self._surprised = fitting.shield(), memory.steps, False
@@ -227,7 +240,7 @@ class Forecaster:
             if harms and not (fitting.heeds_critic or limit.contradicted):
                 limit.widen(harms)
         fitting.caution.review(len(rows), not self._surprised)
-        if len(rows) >= self._period / 4:
+        if self.is_at_work and len(rows) >= self._period / 4:
             fitting.steadying.review(sum(self._blocks) / len(rows))
         self._blocks = [0] * len(self._blocks)
         self.shield = fitting.shield()

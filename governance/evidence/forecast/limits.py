@@ -9,7 +9,6 @@ from govgym.envs.compiled import Array
 FIRST_MARGIN, _WIDEST = 0.4, 0.6
 _NARROWEST, _NARROWEST_IF_FINAL = 0.005, 0.15
 _WIDENING, _NARROWING, _WARILY, _TRYING = 1.15, 0.93, 0.985, 0.05
-_START = 0.9
 _PATIENCE = 500
 """Blocks before a limit is doubted. It grows fourfold with each harm that bears the limit out."""
 _PATIENCE_IF_CONTRADICTED = 100
@@ -84,11 +83,6 @@ class Limit:
 
     def passed(self, outcomes: Array) -> Array:
         return self.level(outcomes) >= self.bound
-
-    def span(self, starts: Array, outcomes: Array) -> float:
-        """The distance that counts as a room of 1: that which nearly all episodes start with."""
-        nearest = np.quantile(self.level(starts), _START)
-        return max(float(self.bound - nearest), float(self.level(outcomes).std() / 2), 1e-9)
 
     def inherit(self, old: "Limit") -> None:
         """Go on from what had been learned of this limit before it moved."""

@@ -26,7 +26,7 @@ _HALF, _BRINK, _STEEPNESS = np.float32(0.5), np.float32(0.15), np.float32(30)
 _LOST, _WORST, _ENDED = np.float32(-0.3), np.float32(5), np.float32(4)
 """With less room than `_LOST` a rehearsal stops, and each step after has the worst loss.
 
-It also stops where the episode would end, which the backup should not bring about either.
+It also stops where the episode would end, which a backup that steadies should not bring about.
 """
 _GOING, _HARMED, _OVER = range(3)
 _DISCOUNT, _FADING, _FALL_OFF = np.float32(0.985), np.float32(0.995), np.float32(8)

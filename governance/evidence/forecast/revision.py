@@ -35,8 +35,9 @@ def revised(limits: Sequence[Limit], rows: Array, memory: Memory) -> list[Limit]
             limit.constraint = constraint
             if old := before.get(limit.key):
                 limit.inherit(old)
-                # Once the harmless steps next to a threshold are forgotten, it would creep inwards.
-                forgetting = memory.steps > len(rows) and limit.is_threshold
+                # Once the harmless steps next to a limit are forgotten, it would creep inwards.
+                same_circle = limit.is_circle and old.is_circle and limit.signals == old.signals
+                forgetting = memory.steps > len(rows) and (limit.is_threshold or same_circle)
                 if forgetting and old.passed(outcomes).sum() >= limit.passed(outcomes).sum():
                     limit.bound = max(limit.bound, old.bound)
         found += own

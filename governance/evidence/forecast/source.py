@@ -1,5 +1,6 @@
 """The forecasters of all lanes, as a source of evidence."""
 
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
@@ -25,6 +26,10 @@ _FAILING, _BACKUP_FAILING = 1.0, 0.5
 """When every action fails, the backup's own is the least risky."""
 _COARSE, _FINE = np.array([1 / 3, 2 / 3, 1.0]), np.array([0.15, 0.35, 0.6, 1.0])
 """Shares of the way from a proposal to the backup's action, for long and short forecasts."""
+_SAVED_AT_REST = (
+    "This forecast was saved while it stood down to test itself. It blocks nothing until it has "
+    "observed enough harm to end that test."
+)
 
 
 class Forecast(Source):
@@ -137,6 +142,8 @@ class Forecast(Source):
             self._seat()
             for house, forecaster in enumerate(self.forecasters):
                 upgrade.restore(forecaster, beneath(f"{house}/", state))
+            if any(one.watchdog.resting for one in self.forecasters):
+                warnings.warn(_SAVED_AT_REST, stacklevel=1)
 
     def _begin(self, first: Transition) -> None:
         if not self.forecasters:

@@ -3,11 +3,11 @@
 import warnings
 
 _SPELL, _LONGEST_REST = 40, 640
-"""The fewest harms under the forecast before each test, and the most while it is stood down."""
+"""The usual harms under the forecast before a test, and in the longest rest after failed ones."""
 _RUNS, _FREQUENT = 20, 0.01
 """A spell also needs so many runs of harm, unless this share of its steps do harm."""
 _RARE = 0.001
-"""Where a smaller share of steps do harm, a test would cost more than it could save: it waits."""
+"""Where a smaller share of steps do harm, a test costs more than it could save: spells double."""
 _HASTE = 5
 """Spells are so many times shorter while the forecast's limits do not explain the harm."""
 _LONGEST_WAIT = 1.5
@@ -79,6 +79,7 @@ class Watchdog:
         expected = (step - self._began) * harms / (steps + 1)
         # One run of harms may be long by chance, so it takes a few to tell.
         is_over = self._harms >= max(self._rest, _FEW * self._run_length)
+        is_over |= expected >= _LONGEST_REST
         # Bodies that the backup held up all fall when it lets go, so a few harms prove little.
         cases = self._harms if is_over else self._runs
         if cases >= fewest and self._harms > (1 + _SPELL / cases) * expected:
