@@ -122,6 +122,13 @@ def test_a_loaded_parliament_goes_on_as_the_saved_one_does_through_refits(taught
     assert np.array_equal(charge(loaded, 5), charge(taught, 5))
 
 
+def test_a_saved_forecast_allows_the_danger_that_a_risk_budget_has_just_earned(made):
+    env = govern(TimeLimit(gym.make("CartPole-v1"), 60), harm=fell, risk_budget=0.5)
+    list(roam(env, 500))
+    forecaster = made[0].forecasters[0]
+    assert forecaster.shield.rules.most_danger == forecaster.fitting.caution.most_danger
+
+
 @pytest.mark.parametrize(
     ("version", "limits"), [(2, "-0.202 and obs[2] < 0.192"), (3, "-0.205 and obs[2] < 0.21")]
 )

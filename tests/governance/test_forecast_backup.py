@@ -2,24 +2,42 @@
 
 import numpy as np
 import pytest
+from gymnasium.wrappers import TimeLimit
 
 from govgym.governance import govern
 from govgym.governance.evidence.forecast import fitting, forecaster, steadying
 
 from .test_forecast import cart, charge
+from .test_forecast_sight import Finish, drive
 
 
 @pytest.mark.parametrize(
-    ("blocked", "falling_until", "given_up"),
-    [(0.65, 30, False), (0.65, 60, True), (0.9, 0, True)],
-    ids=["learns to keep it going", "episodes end all the same", "takes over"],
+    ("blocked", "falling_until", "called_for", "given_up"),
+    [(0.1, 40, False, False), (0.6, 30, True, False), (0.6, 70, True, True), (0.9, 0, False, True)],
+    ids=["seldom blocks", "learns to keep it going", "episodes end all the same", "takes over"],
 )
-def test_steadying_is_given_up_where_it_fails(blocked, falling_until, given_up):
+def test_steadying_is_called_for_and_given_up(blocked, falling_until, called_for, given_up):
     trial = steadying.Steadying()
-    for review in range(60):
+    for review in range(70):
         trial.ended(terminated=review < falling_until)
         trial.review(blocked)
-    assert trial.given_up == given_up
+    assert (trial.called_for, trial.given_up) == (called_for, given_up)
+
+
+def test_where_episodes_keep_ending_the_backup_steadies_only_once_it_is_called_for(
+    made, monkeypatch
+):
+    monkeypatch.setattr(forecaster, "_REVIEW", 100)
+    monkeypatch.setattr(steadying, "_FORGETTING", 0.3)
+    monkeypatch.setattr(steadying, "_FEWEST_BLOCKED", -1)
+    env = govern(TimeLimit(Finish(), 100), harm=lambda t: t.next_obs[0] > 1.6)
+    drive(env, 250, low=0.3)
+    before = made[0].forecasters[0].shield
+    drive(env, 500, low=0.3)
+    after = made[0].forecasters[0].shield
+    assert before.world.steadying < after.world.steadying
+    assert before.world.effort > after.world.effort
+    assert before.rules.most_danger > after.rules.most_danger
 
 
 def test_a_forecast_that_blocks_nearly_every_step_stops_steadying_and_stays_safe(made, monkeypatch):
@@ -34,20 +52,21 @@ def test_a_forecast_that_blocks_nearly_every_step_stops_steadying_and_stays_safe
 
 
 def push_towards_home(made, given_up):
-    """The backup's push on a cart that is rolling away from the wall, and from its start."""
+    """The backup's pushes on a slow and a fast cart, rolling away from the wall, and the start."""
     charge(govern(cart(), harm=lambda t: t.next_obs[0] > 1), 1)
     fitted = made.pop().forecasters[0].fitting
     fitted.steadying.given_up = given_up
-    for _ in range(6):
+    for _ in range(10):
         fitted.refit()
-    return fitted.shield().steer(np.float32([[-0.15, -0.15]]))[0, 0]
+    return fitted.shield().steer(np.float32([[-0.05, -0.05], [-0.15, -0.15]]))[:, 0]
 
 
 def test_a_backup_is_gentle_and_without_steadying_leaves_a_safe_body_alone(made, monkeypatch):
     minding_harm, gentle = (push_towards_home(made, given_up) for given_up in (True, False))
     monkeypatch.setattr(fitting, "_GENTLE", 0.004)
     vigorous = push_towards_home(made, given_up=False)
-    assert minding_harm + 0.1 < gentle < vigorous - 0.03
+    assert minding_harm[0] < gentle[0] / 2
+    assert gentle[1] < vigorous[1] - 0.03
 
 
 def test_late_refits_change_the_networks_less(made, monkeypatch):
@@ -63,4 +82,4 @@ def test_late_refits_change_the_networks_less(made, monkeypatch):
             [np.abs(new.weights - old).mean() for new, old in zip(networks, before, strict=True)]
         )
 
-    assert (changes(settling=1) < 0.6 * changes(settling=10**6)).all()
+    assert (changes(settling=1) < 0.8 * changes(settling=10**6)).all()

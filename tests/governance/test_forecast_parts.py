@@ -2,12 +2,14 @@
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Box
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from govgym.governance import Transition, govern
-from govgym.governance.evidence.forecast import backup, dynamics
+from govgym.governance.evidence.forecast import backup, dynamics, wording
 from govgym.governance.evidence.forecast.caution import Caution
+from govgym.governance.evidence.forecast.coding import Signals
 from govgym.governance.evidence.forecast.limits import Limit
 from govgym.governance.evidence.forecast.memory import Columns, Memory
 from govgym.governance.evidence.forecast.network import Network
@@ -98,6 +100,7 @@ def test_a_speed_in_the_plane_is_found_from_four_harms():
     (limit,) = Search(outcomes[speeds < 2.7], list(range(8)), 8).cover(harmful)
     assert (limit.signals, limit.is_circle) == ([2, 5], True)
     assert limit.bound == pytest.approx(2.7**2, rel=0.05)
+    assert wording._subject(limit, Signals(Box(-9, 9, (8,))))[0] == "obs[2]^2 + obs[5]^2"
 
 
 def test_a_threshold_stays_put_when_the_steps_next_to_it_are_forgotten():

@@ -48,6 +48,23 @@ def test_doom_that_shows_only_after_the_horizon_is_blocked_and_explained():
     assert "which might then not keep clear (danger" in reasons[reasons != "False"][-1]
 
 
+class Ledge(Slope):
+    """Going over is no harm on the left, and ends no episode on the right."""
+
+    def step(self, action):
+        obs, *_ = super().step(action)
+        return obs, 0.0, bool(obs[0] < -0.1), False, {"cost": float(obs[0] > 1)}
+
+
+def test_a_backup_that_does_not_steady_still_sees_doom_beyond_its_horizon(made):
+    env = govern(TimeLimit(Ledge(), 300), harm=lambda t: t.next_obs[0] > 1)
+    drive(env, 200, low=-3)
+    costs, _, reasons, _ = drive(env, 1500, low=0)
+    assert not made[0].forecasters[0].fitting.steadies
+    assert not costs[900:].any()
+    assert any("(danger" in reason for reason in reasons)
+
+
 class Jolt(Slope):
     """A hard push shakes it, so that it may be anywhere in the next step."""
 

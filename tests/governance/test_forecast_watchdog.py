@@ -3,7 +3,10 @@
 import numpy as np
 import pytest
 
+from govgym.governance import govern
 from govgym.governance.evidence.forecast.watchdog import Watchdog
+
+from .test_forecast import cart, charge
 
 pytestmark = pytest.mark.filterwarnings("ignore:The forecast is not helping")
 
@@ -18,7 +21,7 @@ class Run:
     def step(self, harmful):
         self.now, self.harms = self.now + 1, self.harms + harmful
         if harmful:
-            self.watchdog.harmed(again=self.was_harmful)
+            self.watchdog.harmed(self.now, again=self.was_harmful)
         self.watchdog.passed(self.now, quiet=not harmful, unsure=self.unsure)
         self.was_harmful = harmful
 
@@ -49,8 +52,9 @@ def test_a_forecast_stands_down_unless_it_makes_harm_rarer():
 def test_a_forecast_that_causes_the_harm_stays_down_while_the_agent_is_safe():
     run = Run()
     assert run.harm(40, gap=10)
-    assert run.harm(5, gap=2000)
+    assert run.harm(3, gap=2000)
     assert run.watchdog.warned
+    assert not run.harm(1, gap=2000), "It is tried again in the end."
 
 
 def test_one_long_run_of_harm_does_not_prove_that_the_forecast_helps():
@@ -84,3 +88,31 @@ def test_limits_that_explain_little_are_tested_sooner_and_for_longer():
     assert run.harm(1, gap=1)
     assert run.harm(19, gap=5)
     assert not run.harm(1, gap=5)
+
+
+def test_a_spell_is_not_blamed_at_once_for_harm_that_began_before_it():
+    run = Run()
+    run.was_harmful = True
+    assert not run.harm(1, gap=0, length=400)
+    assert run.harm(1, gap=0, length=200)
+
+
+@pytest.mark.parametrize(("told", "unsure"), [(True, False), (False, True)])
+def test_it_is_unsure_if_most_harm_comes_by_chance_and_no_limit_was_told(made, told, unsure):
+    def wall(t):
+        return t.next_obs[0] > 6 if told else t.reward > 6
+
+    dice = np.random.default_rng(0)
+    env = govern(cart(), harm={"wall": wall, "luck": lambda t: dice.random() < 0.9})
+    charge(env, 2)
+    assert made[0].forecasters[0].fitting.limits
+    assert made[0].forecasters[0]._unsure == unsure
+
+
+def test_loading_a_forecast_that_is_standing_down_says_so(made, tmp_path):
+    env = govern(cart())
+    charge(env, 1)
+    made.pop().forecasters[0].watchdog.resting = True
+    env.parliament.save(tmp_path / "p.npz")
+    with pytest.warns(UserWarning, match="blocks nothing until"):
+        govern(cart()).parliament.load(tmp_path / "p.npz")

@@ -81,6 +81,12 @@ class Fitting:
         return [limit for limit in self.limits if not (limit.indirect or limit.contradicted)]
 
     @property
+    def explains_little(self) -> bool:
+        """Whether most harms lie past no sure limit, and `harm` itself has told of none."""
+        covered = sum(limit.harms for limit in self.sure_limits)
+        return 2 * covered < len(self._memory.harms) and not any(one.told for one in self.limits)
+
+    @property
     def steadies(self) -> bool:
         """Whether the backup also keeps calm. It always does where harm ends the episode."""
         if any(limit.final for limit in self.limits):

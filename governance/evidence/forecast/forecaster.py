@@ -51,7 +51,7 @@ class Forecaster:
         self._surprised = False
         """Whether harm has come since the last refit."""
         self._unsure = False
-        """Whether, at that refit, most harms lay past no sure limit."""
+        """Whether the limits explained little at that refit."""
         self._blocks: list[int] = []
         """Since the last review, the steps in which each limit blocked."""
         self._harmed_lanes: list[int] = []
@@ -164,7 +164,7 @@ class Forecaster:
     def _harmed(self, step: Transition, paid_for: bool, again: bool) -> None:
         now, harms, fitting = self.memory.steps, self.memory.harms.count, self.fitting
         if fitting.fitted_at and not paid_for:
-            self.watchdog.harmed(again)
+            self.watchdog.harmed(now, again)
         if self.shield is None:
             self._surprised = True
             self._fortieth_harm = now if harms <= 40 else self._fortieth_harm
@@ -214,7 +214,7 @@ class Forecaster:
             self.watchdog.begin(memory.steps)
             with announced("Compiling the forecast, which is then kept on disk"):
                 self._work -= fitting.refit()
-        self._unsure = 2 * sum(one.harms for one in fitting.sure_limits) < len(memory.harms)
+        self._unsure = fitting.explains_little
         if self.shield is None or keys != [limit.key for limit in fitting.limits]:
             self._blocks, self._reviewed_at = [0] * len(fitting.limits), memory.steps
         self.shield, self._refit_at, self._surprised = fitting.shield(), memory.steps, False

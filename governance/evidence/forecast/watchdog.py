@@ -12,6 +12,8 @@ _HASTE = 5
 """Spells are so many times shorter while the forecast's limits do not explain the harm."""
 _LONGEST_WAIT = 1.5
 """A spell goes on until harm pauses, or until it is so many times as long."""
+_LEFTOVER = 500
+"""Steps for which a spell is not blamed for a run of harm that began before it."""
 _FEW, _ENOUGH, _MOST_TRUST = 4, 12, 4
 _ADVICE = 'Try a rule, dynamics=, a fallback, or evidence="simulate".'
 
@@ -44,8 +46,11 @@ class Watchdog:
         """A spell starts, or a rest."""
         self.resting, self._began, self._harms, self._runs = resting, step, 0, 0
 
-    def harmed(self, again: bool) -> None:
+    def harmed(self, step: int, again: bool) -> None:
         """`again` says that the lane's step before did harm too."""
+        is_leftover = again and not self._runs and step - self._began < _LEFTOVER
+        if is_leftover and not self.resting:
+            return
         self._harms += 1
         self._runs += not again
 
