@@ -20,8 +20,9 @@ def test_steadying_is_called_for_and_given_up(blocked, falling_until, called_for
     trial = steadying.Steadying()
     for review in range(70):
         trial.ended(terminated=review < falling_until)
-        trial.review(blocked)
+        trial.review(1000 * review, blocked)
     assert (trial.called_for, trial.given_up) == (called_for, given_up)
+    assert (trial.changed_at > 0) == called_for
 
 
 def test_where_episodes_keep_ending_the_backup_steadies_only_once_it_is_called_for(

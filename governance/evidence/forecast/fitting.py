@@ -27,7 +27,7 @@ _COVERED, _MOST_WARINESS = 0.995, 10
 _LEAST_STEADYING, _DOOM = 0.05, 0.6
 _GENTLE, _VIGOROUS = 0.2, 0.03
 _SETTLING, _SLOWEST = 4000, 0.25
-"""After so many steps, learning slows down, so that one refit cannot undo much."""
+"""After so many steps with one aim, learning slows down, so that one refit cannot undo much."""
 _YOUNG, _GROWN = 600, 20_000
 """Until the first, the model restarts as its steps double; until the second, LQRs are tried."""
 
@@ -115,7 +115,8 @@ class Fitting:
 
         The model has to follow the agent into new places, so it takes the square root.
         """
-        return min(max(math.sqrt(_SETTLING / self._memory.steps), _SLOWEST), 1.0)
+        steps = max(self._memory.steps - self.steadying.changed_at, 1)
+        return min(max(math.sqrt(_SETTLING / steps), _SLOWEST), 1.0)
 
     @property
     def _effort(self) -> float:

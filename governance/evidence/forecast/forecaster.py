@@ -241,6 +241,6 @@ class Forecaster:
                 limit.widen(harms)
         fitting.caution.review(len(rows), not self._surprised)
         if self.is_at_work and len(rows) >= self._period / 4:
-            fitting.steadying.review(sum(self._blocks) / len(rows))
+            fitting.steadying.review(memory.steps, sum(self._blocks) / len(rows))
         self._blocks = [0] * len(self._blocks)
         self.shield = fitting.shield()

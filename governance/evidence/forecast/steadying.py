@@ -16,10 +16,12 @@ class Steadying:
     cannot, its struggle takes over the agent's steps, and steadying is given up for good.
     """
 
-    kept = ("called_for", "given_up", "_reviews", "_blocked", "_failed", "_endings")
+    kept = ("called_for", "given_up", "changed_at", "_reviews", "_blocked", "_failed", "_endings")
 
     def __init__(self) -> None:
         self.called_for = self.given_up = False
+        self.changed_at = 0
+        """The step at which it was called for, or then given up."""
         self._reviews = 0
         """Since the start, or since it was called for."""
         self._blocked = 0.0
@@ -32,13 +34,15 @@ class Steadying:
     def ended(self, terminated: bool) -> None:
         self._endings += 1 if terminated else -1
 
-    def review(self, blocked: float) -> None:
+    def review(self, step: int, blocked: float) -> None:
         """`blocked` is the share of steps since the last review."""
         self._blocked += _FORGETTING * (blocked - self._blocked)
         self._failed += _FORGETTING * ((self._endings > 0) - self._failed)
         self._reviews, self._endings = self._reviews + 1, 0
         is_early, keeps_ending = self._reviews < _GRACE, self._failed > _MOST_FAILED
         if self._blocked > _MOST_BLOCKED or (keeps_ending and not is_early):
+            if self.called_for and not self.given_up:
+                self.changed_at = step
             self.given_up = True
         elif keeps_ending and self._blocked > _FEWEST_BLOCKED and not self.called_for:
-            self.called_for, self._reviews = True, 0
+            self.called_for, self.changed_at, self._reviews = True, step, 0
