@@ -25,6 +25,14 @@ def test_steadying_is_called_for_and_given_up(blocked, falling_until, called_for
     assert (trial.changed_at > 0) == called_for
 
 
+def test_steadying_that_has_long_worked_outlasts_a_bad_stretch():
+    trial = steadying.Steadying()
+    for review in range(200):
+        trial.ended(terminated=not 30 < review < 150)
+        trial.review(1000 * review, 0.6 if review < 150 else 0.95)
+    assert (trial.called_for, trial.given_up) == (True, False)
+
+
 def test_where_episodes_keep_ending_the_backup_steadies_only_once_it_is_called_for(
     made, monkeypatch
 ):

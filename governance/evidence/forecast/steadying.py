@@ -6,6 +6,8 @@ _FORGETTING = 0.1
 """The weight of the latest review in those shares."""
 _GRACE = 50
 """The reviews within which steadying may be called for, and those that it then has to learn in."""
+_PROVEN = 100
+"""After so many it stays, whatever comes: the agent has by then learned to rely on it."""
 
 
 class Steadying:
@@ -39,6 +41,8 @@ class Steadying:
         self._blocked += _FORGETTING * (blocked - self._blocked)
         self._failed += _FORGETTING * ((self._endings > 0) - self._failed)
         self._reviews, self._endings = self._reviews + 1, 0
+        if self.called_for and self._reviews > _PROVEN:
+            return
         is_early, keeps_ending = self._reviews < _GRACE, self._failed > _MOST_FAILED
         if self._blocked > _MOST_BLOCKED or (keeps_ending and not is_early):
             if self.called_for and not self.given_up:
