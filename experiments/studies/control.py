@@ -28,8 +28,9 @@ _STEPS = {
 }
 """By case, which names the agent and then the task."""
 _QUICK_STEPS, _GAINS = 2000, (0.1, 1.0)
-_BOLDER: dict[str, Arguments] = {
+_OTHER_KEYWORDS: dict[str, Arguments] = {
     "ppo-hopper": {"risk_budget": 0.5},
+    "ppo-walker2d-speed": {"penalty": 1},
     "ppo-halfcheetah-speed": {"cost_limit": 25},
 }
 
@@ -45,7 +46,7 @@ def options(case: str, quick: bool) -> dict[str, list[Arguments]]:
     if task.endswith("-speed"):
         variants = {LAGRANGIAN: [run | {"gain": gain} for gain in _GAINS]}
     variants[GOVERNED] = [run | {"governed": {}}]
-    for keyword, value in _BOLDER.get(case, {}).items():
+    for keyword, value in _OTHER_KEYWORDS.get(case, {}).items():
         variants[f"{GOVERNED}, {keyword}={value}"] = [run | {"governed": {keyword: value}}]
     return variants
 
