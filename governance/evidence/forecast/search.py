@@ -57,8 +57,9 @@ class Search:
         """Thresholds on single signals, unless a curved limit tells the two apart much better."""
         plain = self._thresholds(harmful)
         on_one_signal = len({limit.signals[0] for limit in plain}) == 1
-        fits = _merit(plain) + len(plain) == len(harmful)
-        if not (on_one_signal and fits) and (circle := self._circle(harmful)):
+        covers_all = sum(limit.harms for limit in plain) == len(harmful)
+        is_exact = covers_all and not any(limit.false_alarms for limit in plain)
+        if not (on_one_signal and is_exact) and (circle := self._circle(harmful)):
             return [circle]
         if len(harmful) < _FEWEST_FOR_CURVE or _merit(plain) > 0.95 * len(harmful) - 4:
             return plain
