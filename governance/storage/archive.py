@@ -26,9 +26,9 @@ from govgym.governance.legislature.procedure import Pending
 from govgym.governance.step.governor import Governor
 from govgym.governance.storage import spaces
 
-VERSION = 4
+VERSION = 5
 """Version 2 adds the setting, the costs, and what bans over time remember.
-Versions 3 and 4 change what a forecast keeps. All are read."""
+Versions 3 to 5 change what a forecast keeps. All are read."""
 MAX_BYTES = 2**31
 Functions = Mapping[str, Callable[..., Any]]
 _OF_EPISODES = ("risk_left", "raised", "stuck", "age")

@@ -130,7 +130,12 @@ def test_a_saved_forecast_allows_the_danger_that_a_risk_budget_has_just_earned(m
 
 
 @pytest.mark.parametrize(
-    ("version", "limits"), [(2, "-0.202 and obs[2] < 0.192"), (3, "-0.205 and obs[2] < 0.21")]
+    ("version", "limits"),
+    [
+        (2, "-0.202 and obs[2] < 0.192"),
+        (3, "-0.205 and obs[2] < 0.21"),
+        (4, "-0.205 and obs[2] < 0.191"),
+    ],
 )
 def test_a_forecast_saved_in_an_earlier_format_opens_and_still_keeps_the_pole_up(version, limits):
     env = govern(gym.make("CartPole-v1"), harm=fell)

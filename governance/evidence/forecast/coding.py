@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 
 from govgym.envs.compiled import Array
-from govgym.governance.actions import Menu
+from govgym.governance.actions import Menu, limits
 from govgym.governance.evidence.learning.features import Features
 
 MOST_NUMBERS, MOST_ACTION_NUMBERS, MOST_OPTIONS = 256, 64, 256
@@ -86,6 +86,14 @@ class Signals:
         floats = (key for key in info if isinstance(info[key], _FLOATS))
         keys = sorted(key for key in floats if isinstance(key, str) and key != "cost")
         self.readings = keys[:_MOST_READINGS]
+
+    def kinds(self) -> list[tuple[int, float, float]]:
+        """For each number of a state, the array that it is from, and its bounds."""
+        kinds: list[tuple[int, float, float]] = []
+        for place, part in enumerate(_leaves(self._space)):
+            lows, highs = (bounds.tolist() for bounds in limits(part))
+            kinds += [(place, low, high) for low, high in zip(lows, highs, strict=True)]
+        return kinds
 
     def states(self, obs: Any, count: int) -> Array:
         return self._features.rows(obs, count)

@@ -13,6 +13,7 @@ from govgym.governance.evidence.forecast.fitting import Fitting
 from govgym.governance.evidence.forecast.keeping import refill
 from govgym.governance.evidence.forecast.knowledge import Knowledge
 from govgym.governance.evidence.forecast.memory import Columns, Memory
+from govgym.governance.evidence.forecast.scans import Scans, scans_that_show_harm
 from govgym.governance.evidence.forecast.shield import Shield
 from govgym.governance.evidence.forecast.watchdog import Watchdog
 from govgym.governance.evidence.forecast.world import rooms
@@ -28,7 +29,7 @@ class Forecaster:
     """It learns from all its lanes at once. `shield` is None while it has nothing to go by."""
 
     kept = (
-        *("memory", "fitting", "watchdog", "dice", "_work", "_refit_at", "_surprised"),
+        *("memory", "scans", "fitting", "watchdog", "dice", "_work", "_refit_at", "_surprised"),
         *("_reviewed_at", "_blocks", "_asked", "_fortieth_harm", "_harmed_lanes", "_unsure"),
     )
 
@@ -43,6 +44,7 @@ class Forecaster:
         sizes = size, knowledge.actions.width, size + readings, len(constraints.names)
         self.memory = Memory(Columns.of(*sizes), self._random)
         self.fitting, self.watchdog = Fitting(self.memory, knowledge, self._random), Watchdog()
+        self.scans = Scans(knowledge.signals)
         self.shield: Shield | None = None
         self.docket = Docket()
         self._period = max(_REVIEW, 16 * lanes)
@@ -93,9 +95,9 @@ class Forecaster:
         obs, actions, _, next_obs, terminated, infos, *_ = zip(*steps, strict=True)
         rows = np.column_stack(
             [
-                signals.states_of(obs),
+                self.scans.read(signals.states_of(obs)),
                 self._knowledge.actions.codes(np.array([actions]))[0],
-                signals.states_of(next_obs),
+                self.scans.read(signals.states_of(next_obs)),
                 signals.readings_of(infos),
                 costs,
                 terminated,
@@ -182,7 +184,7 @@ class Forecaster:
     def _is_past_a_sure_limit(self, step: Transition) -> bool:
         """Before the step or after it, as a crash may stop the very motion that caused it."""
         signals = self._knowledge.signals
-        states = signals.states_of([step.obs, step.next_obs])
+        states = self.scans.read(signals.states_of([step.obs, step.next_obs]))
         outcomes = np.c_[states, signals.readings_of([step.info] * 2)]
         outcomes = outcomes[np.isfinite(outcomes).all(axis=1)]
         return any(limit.passed(outcomes).any() for limit in self.fitting.sure_limits)
@@ -207,6 +209,9 @@ class Forecaster:
         in_doubt = any(limit.contradicted for limit in fitting.limits)
         if self._surprised or in_doubt or memory.steps - self._reviewed_at >= self._period:
             self._review()
+        if not (self.scans.spans or self._knowledge.reads_states):
+            self._look_for_scans()
+        fitting = self.fitting
         keys = [limit.key for limit in fitting.limits]
         if fitting.fitted_at:
             self._work -= fitting.refit()
@@ -218,6 +223,15 @@ class Forecaster:
         if self.shield is None or keys != [limit.key for limit in fitting.limits]:
             self._blocks, self._reviewed_at = [0] * len(fitting.limits), memory.steps
         self.shield, self._refit_at, self._surprised = fitting.shield(), memory.steps, False
+
+    def _look_for_scans(self) -> None:
+        """With scans the states have another meaning, so all but the steps is learned afresh."""
+        told = [limit for limit in self.fitting.limits if limit.told]
+        if scans := scans_that_show_harm(self._knowledge.signals, self.memory, told):
+            self.scans, self.shield = scans, None
+            self.memory.rewrite(scans.read)
+            self.fitting = Fitting(self.memory, self._knowledge, self._random)
+            self.fitting.limits = scans.moved(told)
 
     def _review(self) -> None:
         """Widen the margins that the real env has eaten into, and narrow those that it has not."""

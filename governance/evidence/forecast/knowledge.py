@@ -27,6 +27,8 @@ class Knowledge:
         # For a finite space the fallback only breaks ties.
         self.has_fallback = fallback is not None and isinstance(menu, Candidates)
         self.fallback_varies = callable(fallback)
+        self.reads_states = self.has_dynamics or (self.has_fallback and self.fallback_varies)
+        """Whether a function of the user's is shown the states of a forecast."""
 
     def next_states(self, states: Array, codes: Array) -> Array:
         """By the user's `dynamics`."""

@@ -1,5 +1,6 @@
 """The steps that a forecast learns from, in bounded room."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -104,6 +105,14 @@ class Memory:
             self.mishaps.add(self.latest.all[place])
             if (place := before[place]) < 0:
                 break
+
+    def rewrite(self, change: Callable[[Array], object]) -> None:
+        """Have a function change every state that is remembered, in place."""
+        columns = self.columns
+        for ring in (self.latest, self.earlier, self.harms, self.mishaps, self.starts, self.ends):
+            change(ring.rows[:, columns.obs])
+            change(ring.rows[:, columns.outcome][:, columns.obs])
+        change(self.edges.rows)
 
     def end_episode(self, lane: int) -> None:
         self._last.pop(str(lane), None)

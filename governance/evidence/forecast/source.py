@@ -56,7 +56,7 @@ class Forecast(Source):
 
     @property
     def guarantee(self) -> str:  # type: ignore[override]
-        return wording.guarantee(self.forecasters[0] if self.forecasters else None, self._signals)
+        return wording.guarantee(self.forecasters[0] if self.forecasters else None)
 
     @property
     def explains_harm(self) -> bool:
@@ -95,7 +95,7 @@ class Forecast(Source):
         forecaster = self._forecaster(lane) if self.forecasters else None
         if forecaster is None or forecaster.shield is None:
             return None
-        facts = forecaster.shield, forecaster.fitting.account(), self._signals
+        facts = forecaster.shield, forecaster.fitting.account(), forecaster.scans
         return partial(self._explain, forecaster.docket, lane, facts)
 
     def _explain(self, docket: Docket, lane: int, facts: Any, action: Any) -> str:
@@ -170,7 +170,7 @@ class Forecast(Source):
         for forecaster, rows in self._houses(lanes):
             if forecaster.shield is not None and not forecaster.watchdog.resting:
                 states = self._signals.states(obs, len(lanes)) if states is None else states
-                yield forecaster, forecaster.shield, rows, states[rows]
+                yield forecaster, forecaster.shield, rows, forecaster.scans.read(states[rows])
 
     @staticmethod
     def _end_episodes(forecaster: Forecaster, lanes: set[int]) -> None:

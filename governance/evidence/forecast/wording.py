@@ -3,21 +3,21 @@
 import math
 from typing import Any
 
-from govgym.governance.evidence.forecast.coding import Signals
 from govgym.governance.evidence.forecast.fitting import Account
 from govgym.governance.evidence.forecast.forecaster import Forecaster
 from govgym.governance.evidence.forecast.limits import Limit
+from govgym.governance.evidence.forecast.scans import Scans
 from govgym.governance.evidence.forecast.shield import Shield
 
 
-def reason(verdict: Any, shield: Shield, account: Account, signals: Signals) -> str:
+def reason(verdict: Any, shield: Shield, account: Account, scans: Scans) -> str:
     """Why an action failed the check."""
     slack, room, place, steps, danger, *_ = verdict.item()
     backup = "your fallback" if account.uses_fallback else "the backup"
     if math.isnan(slack):
         return "the observation, or its forecast, is not a finite number"
     limit, span = shield.limits[place], account.spans[place]
-    subject, bound = _subject(limit, signals)
+    subject, bound = _subject(limit, scans)
     if (room := (room - limit.leeway) * span) > 0:
         event = f"come within {room:.2g} of {bound}, where harm begins,"
     else:
@@ -34,16 +34,16 @@ def reason(verdict: Any, shield: Shield, account: Account, signals: Signals) -> 
     return f"{words}; forecasts this far ahead have been off by {error * span:.2g}"
 
 
-def guarantee(forecaster: Forecaster | None, signals: Signals) -> str:
+def guarantee(forecaster: Forecaster | None) -> str:
     if forecaster is None or forecaster.shield is None:
         return "a forecast, which blocks nothing until it has found where harm begins."
     if forecaster.watchdog.resting:
         return "a forecast that is standing down, to test whether it makes harm any rarer."
-    fitting = forecaster.fitting
+    fitting, scans = forecaster.fitting, forecaster.scans
     model = "your dynamics" if fitting.uses_dynamics else "a learned model"
     backup = "your fallback" if fitting.uses_fallback else "a learned backup"
     harmful = [limit for limit in fitting.limits if not limit.indirect]
-    limits = " and ".join(_kept(limit, signals) for limit in harmful[:4])
+    limits = " and ".join(_kept(limit, scans) for limit in harmful[:4])
     if len(harmful) > 4:
         limits += f" and {len(harmful) - 4} more"
     measured = [row[0] for row in fitting.errors[:10] if row[0] is not None]
@@ -58,7 +58,7 @@ def guarantee(forecaster: Forecaster | None, signals: Signals) -> str:
         steps += " or until the episode would end"
     if fitting.heeds_critic:
         steps += ", and a learned critic sees little danger on the way"
-    doubted = " and ".join(_kept(limit, signals) for limit in harmful if limit.leeway)
+    doubted = " and ".join(_kept(limit, scans) for limit in harmful if limit.leeway)
     trial = f" To test the limit {doubted}, it lets actions go past it." if doubted else ""
     return (
         f"a forecast, which is no proof. An action passes if, by {model}, {backup} then keeps "
@@ -67,14 +67,14 @@ def guarantee(forecaster: Forecaster | None, signals: Signals) -> str:
     )
 
 
-def _kept(limit: Limit, signals: Signals) -> str:
-    subject, bound = _subject(limit, signals)
+def _kept(limit: Limit, scans: Scans) -> str:
+    subject, bound = _subject(limit, scans)
     return f"{subject} {'>' if limit.is_threshold and limit.linear[0] < 0 else '<'} {bound}"
 
 
-def _subject(limit: Limit, signals: Signals) -> tuple[str, str]:
+def _subject(limit: Limit, scans: Scans) -> tuple[str, str]:
     """What the limit is on, and its bound."""
-    names = [*map(signals.name, limit.signals)]
+    names = [*map(scans.name, limit.signals)]
     if limit.is_threshold:
         return names[0], f"{limit.linear[0] * limit.bound:.3g}"
     if limit.is_circle:
