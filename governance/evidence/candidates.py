@@ -87,7 +87,7 @@ class CandidateAssessor(Assessor):
 
     def _assess_columns(self, state: State, lanes: Group, values: Array, columns: slice) -> None:
         where = lanes.rows, columns
-        batch = values[where]
+        batch = values[where].copy()  # A source may keep it, and `values` may be reused.
         state.barred[where] = self._bans(lanes.array, batch) if self.work.bans else 0
         self._assess(state, lanes, batch, where)
 

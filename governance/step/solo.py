@@ -30,7 +30,7 @@ class SoloGovernor(Governor, Rebinding):
 
     @cached_property
     def decide_one(self) -> Callable[[Any], Any]:
-        """As `decide`, to which it leaves all but a usual action with plain evidence."""
+        """As `decide`, to which it leaves all but a usual action."""
         if isinstance(self.menu, Numbered):
             return self._decider_of_numbers(self.menu)
         if isinstance(self.menu, Candidates) and (desk := self.menu.desk()):
@@ -76,13 +76,13 @@ class SoloGovernor(Governor, Rebinding):
     ) -> Callable[[Any], Any]:
         state, assessor, work = self.state, self.assessor, self.assessor.work
         observations, legislature, minutes = self.observations, self.legislature, self.minutes
-        is_plain, shape, cycle = work.is_plain, desk.shape, self.cycle
+        shape, cycle = desk.shape, self.cycle
         proposal, clipped = _cell(state.proposals[0]), values[0, 0].reshape(shape)
 
         def decide_one(action: Any) -> Any:
             if assessor.work is not work:
                 return self._afresh().decide_one(action)
-            if not is_plain or observations.now is None or legislature.is_overseen:
+            if observations.now is None or legislature.is_overseen:
                 return self.decide(action)
             if type(action) is not _ARRAY or action.shape != shape or action.dtype.kind != "f":
                 return self.decide(action)

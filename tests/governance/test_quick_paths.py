@@ -28,6 +28,7 @@ SETUPS = {
     "learn": ("FrozenLake-v1", {"harm": fell, "evidence": "learn"}),
     "sweeping patterns": ("Taxi-v4", {"harm": lambda t: t.reward == -10, "evidence": "learn"}),
     "a rule on floats": ("Pendulum-v1", {"rule": gentle, "fallback": [0.25]}),
+    "forecast": ("Pendulum-v1", {"harm": lambda t: abs(t.next_obs[2]) > 3, "evidence": "forecast"}),
     "a rule on numbers": ("MountainCar-v0", {"rule": patient}),
 }
 
@@ -48,6 +49,21 @@ def test_a_single_env_is_governed_as_a_batch_of_one_is(name):
             alone.reset()
     assert alone.governance_stats() == batch.governance_stats()
     assert alone.governance_stats()["interventions"] > 20
+
+
+def test_a_source_may_keep_the_actions_that_it_was_asked_about():
+    asked = []
+
+    class Keeping(Source):
+        def risk(self, lanes, obs, actions):
+            asked.append(actions)
+            return np.zeros(actions.shape[:2])
+
+    env = govern(gym.make("Pendulum-v1"), evidence=Keeping(), harm=lambda t: False)
+    env.reset(seed=0)
+    for torque in (1, -1):
+        env.step(np.float32([torque]))
+    assert [one.item() for one in asked] == [1, -1]
 
 
 class Edge(Source):

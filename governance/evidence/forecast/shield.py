@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from govgym.envs.compiled import Array, Rebinding, specialise
+from govgym.governance.actions import all_finite
 from govgym.governance.evidence.forecast import check
 from govgym.governance.evidence.forecast.check import LONGEST, VERDICT, Rules
 from govgym.governance.evidence.forecast.knowledge import Knowledge
@@ -45,10 +46,11 @@ class Shield(Rebinding):
             self._backup = _constant(self._backup, knowledge.fallback_codes(world.home[None])[0])
         self._in_python = self._uses_dynamics or (self._uses_fallback and knowledge.fallback_varies)
         self._tapes = self._model.tape(2), self._backup.tape(1)
+        self._last_asked, self._last_answer = b"", np.zeros(0)
 
     def spare(self, left: Array) -> Array:
         """The steps past each limit that can be paid for; `left` is [n, constraints]."""
-        if not left.any():
+        if not np.count_nonzero(left):
             return np.zeros((len(left), len(self.limits)), np.int64)
         steps = left[:, self._constraints] / self._prices
         # Final harm is paid for once, however long a forecast goes on past it.
@@ -58,7 +60,7 @@ class Shield(Rebinding):
 
     def judge(self, spare: Array, states: Array, codes: Array) -> Array:
         """The verdicts [n, k] on codes [n, k, width]."""
-        if not np.isfinite(states).all():
+        if not all_finite(states):
             known = np.asarray(np.isfinite(states).all(axis=1))
             verdicts = self.judge(spare, np.where(known[:, None], states, self.world.home), codes)
             verdicts["slack"][~known], verdicts["passes"][~known] = np.nan, False
@@ -72,12 +74,22 @@ class Shield(Rebinding):
 
     def steer(self, states: Array) -> Array:
         """The codes of the backup's actions."""
-        states = np.where(np.isfinite(states), states, self.world.home)
+        if not all_finite(states):
+            states = np.where(np.isfinite(states), states, self.world.home)
         if self._uses_fallback:
             return self._knowledge.fallback_codes(states)
         codes = np.empty((len(states), self._backup.shape[2]), np.float32)
-        self._steer(states, codes)
+        self._steer(np.ascontiguousarray(states, np.float32), codes)
         return codes
+
+    def backup_actions(self, states: Array) -> Array:
+        """Flat. A step that is blocked asks about its states again and again."""
+        if (key := states.tobytes()) != self._last_asked or self._in_python:
+            self._last_asked, self._last_answer = (
+                key,
+                self._knowledge.actions.flat(self.steer(states)),
+            )
+        return self._last_answer
 
     def advance(self, states: Array, codes: Array) -> Array:
         """The outcomes that are forecast for one step, and then the errors to expect in them."""

@@ -71,11 +71,12 @@ class Forecast(Source):
                 forecaster.docket = Docket()
             spare = shield.spare(self._constraints.left[own])
             verdicts = shield.judge(spare, states, self._actions.codes(chosen))
-            if not verdicts["passes"].all():
+            passes = verdicts["passes"]
+            if np.count_nonzero(passes) < passes.size:
                 flat = chosen.reshape(*verdicts.shape, -1).copy()
-                is_backup = (flat == self._actions.flat(shield.steer(states))[:, None]).all(axis=2)
+                is_backup = (flat == shield.backup_actions(states)[:, None]).all(axis=2)
                 failing = np.where(is_backup, _BACKUP_FAILING, _FAILING)
-                risk[rows] = np.where(verdicts["passes"], 0, failing)
+                risk[rows] = np.where(passes, 0, failing)
                 forecaster.docket.add(Batch(own.tolist(), states.copy(), flat, verdicts))
         return risk
 
@@ -87,7 +88,7 @@ class Forecast(Source):
         starts = proposed.reshape(len(lanes), 1, -1)
         ends = starts.copy()
         for _, shield, rows, states in at_work:
-            ends[rows, 0] = self._actions.flat(shield.steer(states))
+            ends[rows, 0] = shield.backup_actions(states)
         path = starts * (1 - shares) + ends * shares
         return np.asarray(path.reshape(len(lanes), len(shares), *self._menu.shape))
 
