@@ -31,7 +31,7 @@ class CandidateAssessor(Assessor):
         menu, advisers, lanes = self.menu, self.advisers, self.awake.among(state.unsettled)
         offers = None
         if self.work.source is not None:
-            offers = advisers.offers(lanes.array, values[lanes.rows, :1])
+            offers = advisers.offers(lanes.array, values[lanes.rows, :1].copy())
         if offers is not None:
             filled = menu.place(values, lanes.array, offers, OFFERS)
             yield from self._in_batches(state, lanes, values, filled)

@@ -57,13 +57,17 @@ def test_a_source_may_keep_the_actions_that_it_was_asked_about():
     class Keeping(Source):
         def risk(self, lanes, obs, actions):
             asked.append(actions)
-            return np.zeros(actions.shape[:2])
+            return actions[:, :, 0] != 0
+
+        def substitutes(self, lanes, obs, proposed):
+            asked.append(proposed)
+            return np.zeros((1, 1, 1))
 
     env = govern(gym.make("Pendulum-v1"), evidence=Keeping(), harm=lambda t: False)
     env.reset(seed=0)
     for torque in (1, -1):
         env.step(np.float32([torque]))
-    assert [one.item() for one in asked] == [1, -1]
+    assert [one.item() for one in asked] == [1, 1, 0, -1, -1, 0]
 
 
 class Edge(Source):

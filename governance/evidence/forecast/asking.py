@@ -1,7 +1,6 @@
 """Finds limits before any harm, by asking the user's `harm` about steps that never happened."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -24,8 +23,7 @@ def told_limits(
     if not len(harmless):
         return []
     limits, spreads = [], harmless.std(axis=0)
-    asked = foreseeable(rows, columns)
-    for signal in asked:
+    for signal in foreseeable(rows, columns):
         for side in (1, -1):
             edge, spread = float((side * harmless[:, signal]).max()), float(spreads[signal])
             asks = [_asker(constraints, signals, step, signal, side) for step in steps]
@@ -41,12 +39,6 @@ def told_limits(
                     limit = Limit([signal], [side], [0.0], over, constraint=constraint, price=price)
                     limit.told = True
                     limits.append(limit)
-    # The rays of a scan share a limit, though most of them are not foreseeable.
-    for limit in {(one.constraint, *one.linear): one for one in limits}.values():
-        for signal in sorted(set(range(signals.size)).difference(asked)):
-            ask = _asker(constraints, signals, steps[0], signal, int(limit.linear[0]))
-            if ask(limit.bound)[limit.constraint]:
-                limits.append(replace(limit, signals=[signal]))
     return limits
 
 

@@ -13,7 +13,7 @@ from govgym.governance.evidence.forecast.fitting import Fitting
 from govgym.governance.evidence.forecast.keeping import refill
 from govgym.governance.evidence.forecast.knowledge import Knowledge
 from govgym.governance.evidence.forecast.memory import Columns, Memory
-from govgym.governance.evidence.forecast.scans import Scans, scans_that_show_harm
+from govgym.governance.evidence.forecast.scans import Scans, new_scans
 from govgym.governance.evidence.forecast.shield import Shield
 from govgym.governance.evidence.forecast.watchdog import Watchdog
 from govgym.governance.evidence.forecast.world import rooms
@@ -87,6 +87,11 @@ class Forecaster:
 
     def restore(self, state: dict[str, Any]) -> None:
         refill(self, state)
+        if self.scans.spans and self._knowledge.reads_states:
+            raise ValueError(
+                "its forecast keeps only the nearest object of a lidar, so it has no observations "
+                "to show to dynamics or to a fallback function. Leave those out."
+            )
         self.shield, self.docket = self.fitting.shield(), Docket()
 
     def remember(self, steps: Sequence[Transition], costs: Array) -> None:
@@ -199,6 +204,8 @@ class Forecaster:
         return self.shield is not None and gap >= min(max(steps // 4, 100), usual)
 
     def _refit(self) -> None:
+        if not self._knowledge.reads_states:
+            self._look_for_scans()
         memory, fitting = self.memory, self.fitting
         if self._harmless:
             signals, steps = self._knowledge.signals, self._harmless
@@ -209,9 +216,6 @@ class Forecaster:
         in_doubt = any(limit.contradicted for limit in fitting.limits)
         if self._surprised or in_doubt or memory.steps - self._reviewed_at >= self._period:
             self._review()
-        if not (self.scans.spans or self._knowledge.reads_states):
-            self._look_for_scans()
-        fitting = self.fitting
         keys = [limit.key for limit in fitting.limits]
         if fitting.fitted_at:
             self._work -= fitting.refit()
@@ -226,12 +230,14 @@ class Forecaster:
 
     def _look_for_scans(self) -> None:
         """With scans the states have another meaning, so all but the steps is learned afresh."""
-        told = [limit for limit in self.fitting.limits if limit.told]
-        if scans := scans_that_show_harm(self._knowledge.signals, self.memory, told):
-            self.scans, self.shield = scans, None
-            self.memory.rewrite(scans.read)
+        signals = self._knowledge.signals
+        found = new_scans(signals, self.memory, self.scans)
+        if found.spans:
+            told = [one for one in self.fitting.limits if one.told and one.signals[0] not in found]
+            self.memory.rewrite(found.read)
+            self.scans, self.shield = Scans(signals, self.scans.spans + found.spans), None
             self.fitting = Fitting(self.memory, self._knowledge, self._random)
-            self.fitting.limits = scans.moved(told)
+            self.fitting.limits = told
 
     def _review(self) -> None:
         """Widen the margins that the real env has eaten into, and narrow those that it has not."""

@@ -8,7 +8,7 @@ from govgym.governance.evidence.forecast.keeping import snapshot
 
 def restore(forecaster: Forecaster, state: dict[str, Any]) -> None:
     """Into a fresh forecaster, from any format."""
-    state = {"scans/spans": [], "scans/side": 1} | state  # Format 5 added them.
+    state = {"scans/spans": []} | state  # Format 5 added them.
     if "fitting/most_unrest" in state:
         _restore_without_critic(forecaster, state)
     elif "watchdog/incidents" in state:
