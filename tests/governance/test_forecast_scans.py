@@ -48,7 +48,8 @@ class Rover(gym.Env):
         self.heading += 0.3 * action[1]
         self.place += 0.06 * self.speed * np.array([np.cos(self.heading), np.sin(self.heading)])
         obs = self.see()
-        return obs, 0.0, False, False, {"cost": float(obs[1 : 1 + RAYS].min() < 0.55)}
+        cost = float(obs[1 : 1 + RAYS].min() < 0.55)
+        return obs, 0.0, False, False, {"cost": cost, "speed": float(self.speed)}
 
 
 def harms(env, steps):

@@ -54,7 +54,7 @@ def new_scans(signals: Signals, memory: Memory, known: Scans) -> Scans:
         return Scans(signals)
     rows, columns = memory.everything(), memory.columns
     rows = rows[:: len(rows) // 4096 + 1]
-    before, after = rows[:, columns.obs], rows[:, columns.outcome]
+    before, after = rows[:, columns.obs], rows[:, columns.outcome][:, columns.obs]
     harmless = after[~rows[:, columns.costs].any(axis=1)]
     harmful = memory.harms.rows[:, columns.outcome]
     stretches = list(_stretches(signals, before, known))
