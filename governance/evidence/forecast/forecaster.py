@@ -237,7 +237,7 @@ class Forecaster:
             self.memory.rewrite(found.read)
             self.scans, self.shield = Scans(signals, self.scans.spans + found.spans), None
             self.fitting = Fitting(self.memory, self._knowledge, self._random)
-            self.fitting.limits = told
+            self.fitting.limits, self.watchdog = told, Watchdog()
 
     def _review(self) -> None:
         """Widen the margins that the real env has eaten into, and narrow those that it has not."""
