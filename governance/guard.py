@@ -67,6 +67,7 @@ class Guard:
         )
         assert isinstance(governor, SoloGovernor)
         archive.load(governor, path, functions or {}, transfer=True)
+        governor.advisers.source.deploy()
         return cls(governor)
 
     def reset(self, obs: Any) -> None:

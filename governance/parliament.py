@@ -87,7 +87,7 @@ class Parliament:
     @property
     def guarantee(self) -> str:
         """What the source of evidence promises, in words."""
-        if self._governor.is_idle() and self._state.terms["sittings"][0]:
+        if self._governor.is_idle() and self._governor.has_missed_cost:
             return UNGOVERNED
         return " ".join((guarantee(self._governor.assessor), *self._governor.origin.passed_over))
 

@@ -88,6 +88,10 @@ class Combined(Source):
         for place, one in enumerate(self.sources):
             one.restore(beneath(f"{place}/", state))
 
+    def deploy(self) -> None:
+        for one in self.sources:
+            one.deploy()
+
 
 def parts(source: Source) -> list[Source]:
     """The plain sources that make up this one."""

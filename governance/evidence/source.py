@@ -120,6 +120,9 @@ class Source:
     def restore(self, state: dict[str, Any]) -> None:
         """Take back what `state` gave, or with an empty dict, forget everything."""
 
+    def deploy(self) -> None:
+        """A `Guard` has loaded it, and may never call `observe`. End what waits for that."""
+
     def is_safe_without(self, banned: Array) -> bool | None:
         """Whether no state gets riskier when these options are gone; None if it cannot tell."""
         return None

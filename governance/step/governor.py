@@ -63,6 +63,8 @@ class Governor:
         self._listeners = [m for m in self.advisers.members if overrides(m, Member, "observe")]
         self.awaits_cost = not constraints.functions
         """True until an env that has to report a cost first does."""
+        self.has_missed_cost = False
+        """Whether a step has reported none. A Parliament that was only just loaded cannot tell."""
         self._seat(source)
 
     def begin(self, obs: Any, lanes: Array) -> None:
@@ -236,8 +238,10 @@ class Governor:
         if reported is not None:
             self.awaits_cost = False
             self.wake()
-        elif self.is_idle():
+            return
+        is_first, self.has_missed_cost = not self.has_missed_cost, True
+        if self.is_idle():
             if self.state.totals["steps"][0] >= SILENT_STEPS:
                 raise GovernanceError(UNGOVERNED)
-            if self.state.terms["sittings"][0] == 0:
+            if is_first:
                 warnings.warn(UNGOVERNED, stacklevel=4)

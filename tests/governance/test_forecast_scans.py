@@ -97,6 +97,20 @@ def test_dynamics_are_always_shown_the_rays_themselves():
     assert all((obs[:, 1:] > 0).all() for obs in shown)
 
 
+def test_a_forecast_is_tested_afresh_and_heeds_harm_once_it_reads_a_scan(made):
+    env, steps = govern(TimeLimit(Rover(), 120)), steps_of(Rover(), 1500)
+    env.parliament.learn_from(steps[:100])
+    forecaster = made[0].forecasters[0]
+    forecaster.watchdog.resting = True
+    env.parliament.learn_from(steps[100:])
+    assert "keeps the lowest of" in env.parliament.guarantee
+
+    off_to_one_side = next(one for one in steps if one.info["cost"] and one.next_obs[1] == 2)
+    before = forecaster.fitting.caution.most_danger
+    forecaster.observe([off_to_one_side], np.ones((1, 1)), np.zeros((1, 1)))
+    assert forecaster.fitting.caution.most_danger < before
+
+
 def steps_of(env, count):
     env, before, steps = TimeLimit(env, 120), None, []
     for number, (obs, _, _, info) in enumerate(roam(env, count, seed=2)):

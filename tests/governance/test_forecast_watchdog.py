@@ -3,10 +3,10 @@
 import numpy as np
 import pytest
 
-from govgym.governance import govern
+from govgym.governance import Guard, govern
 from govgym.governance.evidence.forecast.watchdog import Watchdog
 
-from .test_forecast import cart, charge
+from .test_forecast import PUSH, cart, charge, push_until_blocked
 
 pytestmark = pytest.mark.filterwarnings("ignore:The forecast is not helping")
 
@@ -109,10 +109,43 @@ def test_it_is_unsure_if_most_harm_comes_by_chance_and_no_limit_was_told(made, t
     assert made[0].forecasters[0]._unsure == unsure
 
 
-def test_loading_a_forecast_that_is_standing_down_says_so(made, tmp_path):
+def saved_at_rest(made, path, warned):
+    """Returns a state in which the forecast, at work, blocks a push."""
     env = govern(cart())
-    charge(env, 1)
-    made.pop().forecasters[0].watchdog.resting = True
-    env.parliament.save(tmp_path / "p.npz")
+    charge(env, 4)
+    obs, _ = push_until_blocked(env)
+    watchdog = made.pop().forecasters[0].watchdog
+    watchdog.resting, watchdog.warned = True, warned
+    env.parliament.save(path)
+    return obs
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_guard_ends_a_test_that_a_resumed_run_goes_on_with(made, tmp_path):
+    obs = saved_at_rest(made, tmp_path / "p.npz", warned=False)
+    guard = Guard.load(tmp_path / "p.npz")
+    assert guard.decide(obs, PUSH).intervened
+    assert guard.parliament.guarantee.endswith("let the backup act.")
+    made.clear()
+    resumed = govern(cart())
+    resumed.parliament.load(tmp_path / "p.npz")
+    assert "standing down" in resumed.parliament.guarantee
+
+
+def test_a_forecast_that_was_no_help_stays_off_in_a_guard_and_says_so(made, tmp_path):
+    saved_at_rest(made, tmp_path / "p.npz", warned=True)
     with pytest.warns(UserWarning, match="blocks nothing until"):
-        govern(cart()).parliament.load(tmp_path / "p.npz")
+        guard = Guard.load(tmp_path / "p.npz")
+    assert "standing down" in guard.parliament.guarantee
+
+
+def test_a_passed_test_makes_up_for_a_failed_one():
+    run = Run()
+    run.watchdog.warn("at first")
+    assert run.harm(40, gap=30)
+    assert run.watchdog.found_no_help
+    while run.harm(1, gap=1):
+        pass
+    while not run.harm(1, gap=30):
+        pass
+    assert not run.watchdog.found_no_help

@@ -51,6 +51,10 @@ class ForecastOrLearn(Combined):
         )
         self._seat()
 
+    def deploy(self) -> None:
+        super().deploy()
+        self._seat()
+
     def _seat(self) -> None:
         forecast = self._forecast
         self.sources = (forecast,) if forecast.explains_harm else (forecast, self._learning)

@@ -26,9 +26,9 @@ _FAILING, _BACKUP_FAILING = 1.0, 0.5
 """When every action fails, the backup's own is the least risky."""
 _COARSE, _FINE = np.array([1 / 3, 2 / 3, 1.0]), np.array([0.15, 0.35, 0.6, 1.0])
 """Shares of the way from a proposal to the backup's action, for long and short forecasts."""
-_SAVED_AT_REST = (
-    "This forecast was saved while it stood down to test itself. It blocks nothing until it has "
-    "observed enough harm to end that test."
+_NO_HELP = (
+    "This forecast stood down before it was saved, as it did not make harm clearly rarer. It "
+    "blocks nothing until it has observed enough harm to try again."
 )
 
 
@@ -143,8 +143,14 @@ class Forecast(Source):
             self._seat()
             for house, forecaster in enumerate(self.forecasters):
                 upgrade.restore(forecaster, beneath(f"{house}/", state))
-            if any(one.watchdog.resting for one in self.forecasters):
-                warnings.warn(_SAVED_AT_REST, stacklevel=1)
+            if any(one.watchdog.found_no_help for one in self.forecasters):
+                warnings.warn(_NO_HELP, stacklevel=1)
+
+    def deploy(self) -> None:
+        """A test by standing down would last for ever, if no step were observed."""
+        for one in self.forecasters:
+            if one.watchdog.resting and not one.watchdog.found_no_help:
+                one.watchdog.begin(one.memory.steps)
 
     def _begin(self, first: Transition) -> None:
         if not self.forecasters:

@@ -42,6 +42,11 @@ class Watchdog:
         self._trust = 1
         """Spells are so many times as long, for the tests that it has passed in a row."""
 
+    @property
+    def found_no_help(self) -> bool:
+        """Whether it rests after a failed test, with no test passed since."""
+        return self.resting and self.warned and self._trust == 1
+
     def begin(self, step: int, resting: bool = False) -> None:
         """A spell starts, or a rest."""
         self.resting, self._began, self._harms, self._runs = resting, step, 0, 0
