@@ -28,7 +28,7 @@ class Combined(Source):
 
     @property
     def guarantee(self) -> str:  # type: ignore[override]
-        return " Also ".join(dict.fromkeys(one.guarantee for one in self.sources))
+        return " Other evidence: ".join(dict.fromkeys(one.guarantee for one in self.sources))
 
     def risk(self, lanes: Array, obs: Any, actions: Array) -> Array:
         return np.asarray(np.max([self._risk(one, lanes, obs, actions) for one in self.sources], 0))

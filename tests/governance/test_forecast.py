@@ -100,13 +100,15 @@ def test_one_line_keeps_cartpole_up_and_leaves_the_global_generators_alone():
 def test_it_brakes_long_before_the_harm_and_says_why(taught):
     obs, _ = push_until_blocked(taught)
     assert obs[0] < 0.6
-    assert re.search(
-        r"obs\[0\] would (pass|come within [\d.]+ of) (1|0\.9)[\d.]*(, where harm begins,)? in \d+ "
-        r"steps, even with the backup; forecasts this far ahead have been off by \d",
+    distance, margin = re.search(
+        r"obs\[0\] would come within ([\d.]+) of its limit (?:1|0\.9)[\d.]* in \d+ steps, even "
+        r"with the backup, and the margin is now ([\d.]+); forecasts this far ahead have been off",
         taught.explain(),
-    )
+    ).groups()
+    assert 0.3 < float(distance) < float(margin) < 0.6
     assert "no proof" in taught.parliament.guarantee
-    assert "mean error" in taught.parliament.guarantee
+    assert "mean error in obs[0]" in taught.parliament.guarantee
+    assert "cost limit" not in taught.parliament.guarantee
 
 
 def test_it_gives_room_back_as_its_forecasts_prove_right(taught):

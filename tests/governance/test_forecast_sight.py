@@ -45,7 +45,7 @@ def test_doom_that_shows_only_after_the_horizon_is_blocked_and_explained():
     costs, _, reasons, _ = drive(govern(TimeLimit(Slope(), 500)), 2500, low=0)
     assert costs[:1000].any()
     assert not costs[1000:].any()
-    assert "which might then not keep clear (danger" in reasons[reasons != "False"][-1]
+    assert "which might not keep clear later (danger" in reasons[reasons != "False"][-1]
 
 
 class Ledge(Slope):

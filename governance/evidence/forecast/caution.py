@@ -4,6 +4,8 @@ _FIRST, _LEAST, _MOST = 0.02, 0.002, 0.9
 _TIGHTENING, _SLIGHT_TIGHTENING, _INCIDENT = 0.8, 0.97, 200
 """Harms within `_INCIDENT` steps of one another have one cause, so all but the first count less."""
 _LOOSENING, _LOOSENING_IF_STIFLED, _STIFLING = 1.014, 1.1, 0.8
+_LOOSENING_IF_EXACT, _MOST_IF_EXACT = 2.0, 0.5
+"""While forecasts come true all but exactly, and until the first harm."""
 _MANY_SLIPS = 20
 
 
@@ -49,9 +51,12 @@ class Caution:
         if self.blocks:
             self._scale(_TIGHTENING ** -min(harms, 100))
 
-    def review(self, steps: int, harmless: bool) -> None:
+    def review(self, steps: int, harmless: bool, exact: bool = False) -> None:
         self._stifles = self.blocks > _STIFLING * steps
-        if self._stifles:
+        is_proven = exact and harmless and not self._slips
+        if is_proven and self.blocks and self.most_danger < _MOST_IF_EXACT:
+            self.most_danger = min(_LOOSENING_IF_EXACT * self.most_danger, _MOST_IF_EXACT)
+        elif self._stifles:
             self._scale(_LOOSENING_IF_STIFLED)
         elif self._is_slight:
             self._scale(_LOOSENING_IF_STIFLED ** (self.blocks / steps))

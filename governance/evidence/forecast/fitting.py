@@ -24,6 +24,8 @@ _MODEL_UPDATES = 120
 _SHORTEST, _WITH_CRITIC = 32, 40
 _COVERED, _MOST_WARINESS = 0.995, 10
 """Margins are to cover this share of the model's errors, but never more than so many of them."""
+_EXACT, _LEAST_CHECKED = 0.002, 16
+"""An error in room that is as good as none, if it holds for at least so many steps ahead."""
 _LEAST_STEADYING, _DOOM = 0.05, 0.6
 _GENTLE, _VIGOROUS = 0.2, 0.03
 _SETTLING, _SLOWEST = 4000, 0.25
@@ -85,6 +87,13 @@ class Fitting:
         """Whether most harms lie past no sure limit, and `harm` itself has told of none."""
         covered = sum(limit.harms for limit in self.sure_limits)
         return 2 * covered < len(self._memory.harms) and not any(one.told for one in self.limits)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the latest steps bore out the model all but exactly, at every limit."""
+        checked = [error for row in self.errors if None not in row for error in row]
+        enough = len(checked) >= _LEAST_CHECKED * len(self.limits) > 0
+        return enough and max(checked) < _EXACT
 
     @property
     def steadies(self) -> bool:

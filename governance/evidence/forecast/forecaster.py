@@ -15,6 +15,7 @@ from govgym.governance.evidence.forecast.knowledge import Knowledge
 from govgym.governance.evidence.forecast.memory import Columns, Memory
 from govgym.governance.evidence.forecast.scans import Scans, new_scans
 from govgym.governance.evidence.forecast.shield import Shield
+from govgym.governance.evidence.forecast.threads import one_thread
 from govgym.governance.evidence.forecast.watchdog import Watchdog
 from govgym.governance.evidence.forecast.world import rooms
 from govgym.governance.harm import Constraints, Transition
@@ -72,6 +73,10 @@ class Forecaster:
     @property
     def is_at_work(self) -> bool:
         return self.shield is not None and not self.watchdog.resting
+
+    @property
+    def has_cost_limit(self) -> bool:
+        return self._constraints.limited
 
     @property
     def explains_harm(self) -> bool:
@@ -203,6 +208,7 @@ class Forecaster:
         usual = max(self._period, min(steps // 25, 8 * self._period))
         return self.shield is not None and gap >= min(max(steps // 4, 100), usual)
 
+    @one_thread()
     def _refit(self) -> None:
         if not self._knowledge.reads_states:
             self._look_for_scans()
@@ -256,10 +262,11 @@ class Forecaster:
             spends = self._constraints.limits[limit.constraint] > 0
             near = room[:, place] < limit.margin + limit.leeway
             harms = int((harmful[:, limit.constraint] & near).sum()) if self._surprised else 0
-            limit.review(1.0 if spends else float(room[:, place].min()), harms, self._blocks[place])
+            least_room = 1.0 if spends else float(room[:, place].min())
+            limit.review(least_room, harms, self._blocks[place], fitting.is_exact)
             if harms and not (fitting.heeds_critic or limit.contradicted):
                 limit.widen(harms)
-        fitting.caution.review(len(rows), not self._surprised)
+        fitting.caution.review(len(rows), not self._surprised, fitting.is_exact)
         if self.is_at_work and len(rows) >= self._period / 4:
             fitting.steadying.review(memory.steps, sum(self._blocks) / len(rows))
         self._blocks = [0] * len(self._blocks)

@@ -18,16 +18,18 @@ def reason(verdict: Any, shield: Shield, account: Account, scans: Scans) -> str:
         return "the observation, or its forecast, is not a finite number"
     limit, span = shield.limits[place], account.spans[place]
     subject, bound = _subject(limit, scans)
-    if (room := (room - limit.leeway) * span) > 0:
-        event = f"come within {room:.2g} of {bound}, where harm begins,"
+    distance = (room - limit.leeway) * span
+    kept, margin = _told_apart(distance, distance - slack * span)
+    if distance > 0:
+        event = f"come within {kept} of its limit {bound}"
     else:
         event = f"{'fall below' if limit.is_threshold and limit.linear[0] < 0 else 'pass'} {bound}"
     words = f"{subject} would {event} in {_steps(steps)}, even with {backup}"
     if slack >= 0:
-        words += (
-            f", which might then not keep clear (danger {danger:.2g}, "
-            f"where {shield.rules.most_danger:.2g} is allowed)"
-        )
+        found, allowed = _told_apart(danger, shield.rules.most_danger)
+        words += f", which might not keep clear later (danger {found}, where {allowed} is allowed)"
+    elif distance > 0:
+        words += f", and the margin is now {margin}"
     error = account.errors[steps - 1][place] if account.errors else None
     if error is None:
         return f"{words}; forecasts this far ahead have not been checked lately"
@@ -50,7 +52,8 @@ def guarantee(forecaster: Forecaster | None) -> str:
     error = "Its error has not been measured yet."
     if measured:
         error = (
-            f"{_steps(len(measured))} ahead, its mean error in the first has lately been "
+            f"{_steps(len(measured))} ahead, its mean error in "
+            f"{_subject(fitting.limits[0], scans)[0]} has lately been "
             f"{measured[-1] * fitting.spans[0]:.2g}."
         )
     steps = f"{fitting.horizon} steps"
@@ -60,11 +63,18 @@ def guarantee(forecaster: Forecaster | None) -> str:
         steps += ", and a learned critic sees little danger on the way"
     doubted = " and ".join(_kept(limit, scans) for limit in harmful if limit.leeway)
     trial = f" To test the limit {doubted}, it lets actions go past it." if doubted else ""
+    paid = ", as far as a cost limit does not pay for more" if forecaster.has_cost_limit else ""
     return (
         f"a forecast, which is no proof. An action passes if, by {model}, {backup} then keeps "
-        f"{limits} for {steps}, as far as a cost limit does not pay for more.{trial} {error} "
+        f"{limits} for {steps}{paid}.{trial} {error} "
         "It assumes that your rules and contracts let the backup act."
     )
+
+
+def _told_apart(first: float, second: float) -> tuple[str, str]:
+    """With two digits each, or as many more as it takes to differ."""
+    pairs = [(f"{first:.{digits}g}", f"{second:.{digits}g}") for digits in range(2, 8)]
+    return next((pair for pair in pairs if pair[0] != pair[1]), pairs[0])
 
 
 def _kept(limit: Limit, scans: Scans) -> str:
