@@ -122,6 +122,12 @@ class Rule(Member):
         if self.gives_masks and not menu.fixed:
             raise TypeError(f"{menu.space} has no mask: write the rule as rule(obs, action).")
 
+    @property
+    def grounds(self) -> str:
+        """Why it vetoes, for an explanation."""
+        name = getattr(self.rule, "__name__", "")
+        return f"{name if name.isidentifier() else 'your rule'} does not allow it"
+
     def opinion_of(self, lane: int, obs: Any, action: Any) -> Any:
         if self.gives_masks:
             return self.opinions(lane, obs, [action])[0]

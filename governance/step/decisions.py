@@ -10,6 +10,7 @@ from govgym.governance.evidence.source import Explainer
 from govgym.governance.kernels import state as k
 from govgym.governance.kernels.cycle import Cycle
 from govgym.governance.law.restrictions import HOLD
+from govgym.governance.members import Rule
 
 _OTHERS = {k.AGENT: "the agent", k.SPEAKER: "the Speaker"}
 
@@ -183,6 +184,9 @@ class Minutes:
     def _grounds(self, member: int, score: float, seen: dict[str, Any]) -> str:
         if score != score:
             return "its score was not a number from 0 to 1"
+        for own in self._assessor.advisers.members:
+            if isinstance(own, Rule) and own.name == self._names[member]:
+                return own.grounds
         if member != k.SAFETY:
             evidence = {
                 k.REWARD: f"advertised reward {seen['reward']:.3g}",

@@ -239,3 +239,14 @@ def test_a_mask_rule_is_not_asked_once_for_each_action():
     asked.clear()
     assert ran(env, 0) == 49
     assert len(asked) <= 2
+
+
+def test_a_rules_veto_names_the_rule():
+    def is_gentle(obs, action):
+        return abs(action[0]) < 1
+
+    for rule, name in ((is_gentle, "is_gentle"), (lambda obs, a: is_gentle(obs, a), "your rule")):
+        env = govern(gym.make("Pendulum-v1"), rule=rule)
+        env.reset(seed=0)
+        env.step([2.0])
+        assert f"vetoed by Rule ({name} does not allow it)" in env.explain()

@@ -19,9 +19,9 @@ def reason(verdict: Any, shield: Shield, account: Account, scans: Scans) -> str:
     limit, span = shield.limits[place], account.spans[place]
     subject, bound = _subject(limit, scans)
     distance = (room - limit.leeway) * span
-    kept, margin = _told_apart(distance, distance - slack * span)
+    near, margin = _told_apart(distance, distance - min(slack, 0) * span)
     if distance > 0:
-        event = f"come within {kept} of its limit {bound}"
+        event = f"come within {near} of its limit {bound}"
     else:
         event = f"{'fall below' if limit.is_threshold and limit.linear[0] < 0 else 'pass'} {bound}"
     words = f"{subject} would {event} in {_steps(steps)}, even with {backup}"
