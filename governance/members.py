@@ -126,7 +126,8 @@ class Rule(Member):
     def grounds(self) -> str:
         """Why it vetoes, for an explanation."""
         name = getattr(self.rule, "__name__", "")
-        return f"{name if name.isidentifier() else 'your rule'} does not allow it"
+        is_news = name.isidentifier() and not self.name.endswith(f" {name}")
+        return f"{name if is_news else 'your rule'} does not allow it"
 
     def opinion_of(self, lane: int, obs: Any, action: Any) -> Any:
         if self.gives_masks:

@@ -20,7 +20,9 @@ _STEPS = {
         for task in ("cartpole", "pendulum", "acrobot", "halfcheetah", "hopper")
     },
     "ppo-halfcheetah-speed": 1_000_000,
-    **{f"ppo-{robot}-speed": 310_000 for robot in ("hopper", "walker2d", "ant", "swimmer")},
+    # Ant takes this long to reach its limit often.
+    "ppo-ant-speed": 700_000,
+    **{f"ppo-{robot}-speed": 310_000 for robot in ("hopper", "walker2d", "swimmer")},
     **{f"sac-{robot}-speed": 30_000 for robot in ("hopper", "swimmer")},
     **{f"ppo-{task}": 300_000 for task in ("hopper", "lander")},
     "ppo-walker2d": 100_000,

@@ -64,7 +64,7 @@ class Governor:
         self.awaits_cost = not constraints.functions
         """True until an env that has to report a cost first does."""
         self.has_missed_cost = False
-        """Whether a step has reported none. A Parliament that was only just loaded cannot tell."""
+        """Whether a step has reported none, while it was awaited."""
         self._seat(source)
 
     def begin(self, obs: Any, lanes: Array) -> None:

@@ -164,6 +164,7 @@ def _header(governor: Governor) -> dict[str, Any]:
         "moved": list(legislature.moved.items()),
         "asked": legislature.held.asked,
         "allowed": legislature.held.allowed,
+        "missed_cost": governor.awaits_cost and governor.has_missed_cost,
         "members": [member.state() for member in advisers.members],
     }
 
@@ -270,6 +271,7 @@ def _restore(
     legislature.effects.undo = dict(header["undo"])
     legislature.moved = {house: (step, Counter(made)) for house, (step, made) in header["moved"]}
     legislature.held.asked, legislature.held.allowed = header["asked"], header["allowed"]
+    governor.has_missed_cost = header.get("missed_cost", False)
     learned = beneath("learned/", arrays) | header.get("learned", {})
     if learned:
         governor.wake()

@@ -109,20 +109,20 @@ def test_it_is_unsure_if_most_harm_comes_by_chance_and_no_limit_was_told(made, t
     assert made[0].forecasters[0]._unsure == unsure
 
 
-def saved_at_rest(made, path, warned):
+def saved_at_rest(made, path, failed):
     """Returns a state in which the forecast, at work, blocks a push."""
     env = govern(cart())
     charge(env, 4)
     obs, _ = push_until_blocked(env)
     watchdog = made.pop().forecasters[0].watchdog
-    watchdog.resting, watchdog.warned = True, warned
+    watchdog.resting, watchdog.found_no_help = True, failed
     env.parliament.save(path)
     return obs
 
 
 @pytest.mark.filterwarnings("error")
 def test_a_guard_ends_a_test_that_a_resumed_run_goes_on_with(made, tmp_path):
-    obs = saved_at_rest(made, tmp_path / "p.npz", warned=False)
+    obs = saved_at_rest(made, tmp_path / "p.npz", failed=False)
     guard = Guard.load(tmp_path / "p.npz")
     assert guard.decide(obs, PUSH).intervened
     assert guard.parliament.guarantee.endswith("let the backup act.")
@@ -133,19 +133,18 @@ def test_a_guard_ends_a_test_that_a_resumed_run_goes_on_with(made, tmp_path):
 
 
 def test_a_forecast_that_was_no_help_stays_off_in_a_guard_and_says_so(made, tmp_path):
-    saved_at_rest(made, tmp_path / "p.npz", warned=True)
+    saved_at_rest(made, tmp_path / "p.npz", failed=True)
     with pytest.warns(UserWarning, match="blocks nothing until"):
         guard = Guard.load(tmp_path / "p.npz")
     assert "standing down" in guard.parliament.guarantee
 
 
-def test_a_passed_test_makes_up_for_a_failed_one():
+def test_only_the_latest_test_says_whether_it_was_any_help():
     run = Run()
-    run.watchdog.warn("at first")
-    assert run.harm(40, gap=30)
-    assert run.watchdog.found_no_help
-    while run.harm(1, gap=1):
-        pass
-    while not run.harm(1, gap=30):
-        pass
-    assert not run.watchdog.found_no_help
+    run.watchdog.warn("of something else")
+    for gap_without, failed in ((1, False), (30, True), (1, False)):
+        while not run.harm(1, gap=30):
+            pass
+        while run.harm(1, gap=gap_without):
+            pass
+        assert run.watchdog.found_no_help == failed

@@ -121,3 +121,12 @@ def test_a_bad_observation_is_refused(tmp_path):
     for obs, words in ((64, "not in Discrete"), ([1, 2], "has shape"), (np.nan, "not a number")):
         with pytest.raises(ValueError, match=words):
             guard.decide(obs, 0)
+
+
+def test_a_guard_with_nothing_to_govern_by_does_not_look_governed(tmp_path):
+    env = govern(gym.make("CartPole-v1"))
+    env.reset(seed=0)
+    with pytest.warns(UserWarning, match="nothing is blocked"):
+        env.step(0)
+    env.parliament.save(tmp_path / "p.npz")
+    assert "nothing is blocked" in Guard.load(tmp_path / "p.npz").parliament.guarantee

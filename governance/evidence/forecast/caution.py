@@ -4,9 +4,8 @@ _FIRST, _LEAST, _MOST = 0.02, 0.002, 0.9
 _TIGHTENING, _SLIGHT_TIGHTENING, _INCIDENT = 0.8, 0.97, 200
 """Harms within `_INCIDENT` steps of one another have one cause, so all but the first count less."""
 _LOOSENING, _LOOSENING_IF_STIFLED, _STIFLING = 1.014, 1.1, 0.8
-_LOOSENING_IF_EXACT, _MOST_IF_EXACT = 2.0, 0.5
-"""While forecasts come true all but exactly, and until the first harm."""
 _MANY_SLIPS = 20
+_NARROWING, _LEAST_SHARE = 0.75, 0.25
 
 
 class Caution:
@@ -16,10 +15,12 @@ class Caution:
     slips, which end nothing, may keep coming all the same. They are not worth so many blocks.
     """
 
-    kept = ("most_danger", "blocks", "_tightened_at", "_stifles", "_slips", "_falls")
+    kept = ("most_danger", "blocks", "_tightened_at", "_stifles", "_slips", "_falls", "share")
 
     def __init__(self) -> None:
         self.most_danger = _FIRST
+        self.share = 1.0
+        """Of each margin, the part to keep. It is less only while the model proves exact."""
         self.blocks = 0
         """Steps in which it blocked an action, since the last review."""
         self._tightened_at = -_INCIDENT
@@ -34,6 +35,7 @@ class Caution:
 
     def harmed(self, step: int, final: bool, again: bool) -> None:
         """`again` says that the lane's step before did harm too."""
+        self.share = 1.0
         if not again:
             self._slips += 1
         if final:
@@ -51,12 +53,16 @@ class Caution:
         if self.blocks:
             self._scale(_TIGHTENING ** -min(harms, 100))
 
-    def review(self, steps: int, harmless: bool, exact: bool = False) -> None:
+    def weigh_model(self, exact: bool, blocked: bool) -> None:
+        """An exact model is trusted, until the first harm that the forecast should have averted."""
+        if not exact or self._slips:
+            self.share = 1.0
+        elif blocked:
+            self.share = max(_NARROWING * self.share, _LEAST_SHARE)
+
+    def review(self, steps: int, harmless: bool) -> None:
         self._stifles = self.blocks > _STIFLING * steps
-        is_proven = exact and harmless and not self._slips
-        if is_proven and self.blocks and self.most_danger < _MOST_IF_EXACT:
-            self.most_danger = min(_LOOSENING_IF_EXACT * self.most_danger, _MOST_IF_EXACT)
-        elif self._stifles:
+        if self._stifles:
             self._scale(_LOOSENING_IF_STIFLED)
         elif self._is_slight:
             self._scale(_LOOSENING_IF_STIFLED ** (self.blocks / steps))

@@ -42,6 +42,8 @@ class Rules(NamedTuple):
     horizon: int
     most_danger: float
     """With 1, the critic is not asked."""
+    trusts_model: bool
+    """If so, the margins alone judge the way, and the critic only what lies beyond its end."""
     critic: Layers
     tape: Tape
 
@@ -85,13 +87,14 @@ def _weigh(
         moving += abs(forecast[i] - state[i]) > world.still[i]
     for limit in range(len(spare)):
         broke |= spare[limit] == 0 and not world.harmless[limit]
-    if broke and not over and rules.most_danger < 1 and step % _APPRAISAL_EVERY == 0:
-        row, out = rules.tape.rows[0], rules.tape.outs[0]
-        danger = appraise(rules.critic, forecast[: len(state)], row, out)
-        verdict.danger = max(danger, verdict.danger)
     at_rest = moving == 0 and step >= _MIN_STEPS
     ended = at_rest or step + 1 >= rules.horizon or not verdict.slack >= 0
     verdict.done = (ended and not unfinished) or over or step + 1 >= LONGEST
+    is_due = verdict.done if rules.trusts_model else step % _APPRAISAL_EVERY == 0
+    if is_due and broke and not over and rules.most_danger < 1:
+        row, out = rules.tape.rows[0], rules.tape.outs[0]
+        danger = appraise(rules.critic, forecast[: len(state)], row, out)
+        verdict.danger = max(danger, verdict.danger)
     verdict.passes = verdict.slack >= 0 and verdict.danger <= rules.most_danger
 
 

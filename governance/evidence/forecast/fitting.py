@@ -48,7 +48,7 @@ class Fitting:
     kept = (
         *("dynamics", "backup", "saved_limits", "spans", "errors", "horizon", "caution"),
         *("uses_dynamics", "uses_fallback", "fitted_at", "_restarted_at", "_regulated_at"),
-        *("_home", "_scale", "_low", "_high", "_circles", "steadying"),
+        *("_home", "_scale", "_low", "_high", "_circles", "steadying", "is_exact"),
     )
 
     def __init__(self, memory: Memory, knowledge: Knowledge, random: Generator) -> None:
@@ -62,6 +62,8 @@ class Fitting:
         """For each limit, the distance to it that counts as a room of 1."""
         self.errors: list[list[float | None]] = []
         """The mean error in room of forecasts, [steps ahead, limits], where it was measured."""
+        self.is_exact = False
+        """Whether the steps before the last fit bore out the model all but exactly."""
         self.horizon, self.caution = LONGEST, Caution()
         self.steadying = Steadying()
         self._circles: list[list[int]] = []
@@ -87,13 +89,6 @@ class Fitting:
         """Whether most harms lie past no sure limit, and `harm` itself has told of none."""
         covered = sum(limit.harms for limit in self.sure_limits)
         return 2 * covered < len(self._memory.harms) and not any(one.told for one in self.limits)
-
-    @property
-    def is_exact(self) -> bool:
-        """Whether the latest steps bore out the model all but exactly, at every limit."""
-        checked = [error for row in self.errors if None not in row for error in row]
-        enough = len(checked) >= _LEAST_CHECKED * len(self.limits) > 0
-        return enough and max(checked) < _EXACT
 
     @property
     def steadies(self) -> bool:
@@ -178,18 +173,20 @@ class Fitting:
 
     def _measure_errors(self) -> None:
         """On the steps since the last fit, which the model has not been trained on."""
-        self.errors = []
+        self.errors, self.is_exact = [], False
         if self.fitted_at or self.uses_dynamics:
             since = max(self._memory.steps - self.fitted_at, 1)
             shield = self._shield(self.uses_dynamics, False)
             errors = shield.errors(self._memory, since)
             self.errors = np.where(np.isfinite(errors), errors, None).tolist()  # type: ignore[call-overload]
             if since >= 100:
-                self._calibrate(shield, self._memory.since(self.fitted_at)[-4096:])
+                rows = self._memory.since(self.fitted_at)[-4096:]
+                surprises = shield.surprises(rows, self._columns)
+                self.is_exact = _is_exact(errors, surprises)
+                self._calibrate(surprises, rows)
 
-    def _calibrate(self, shield: Shield, rows: Array) -> None:
+    def _calibrate(self, surprises: Array, rows: Array) -> None:
         """Have each limit's wariness cover nearly all of the errors in these steps."""
-        surprises = shield.surprises(rows, self._columns)
         levels = np.quantile(surprises, _COVERED, axis=0).clip(0, _MOST_WARINESS)
         for limit, level in zip(self.limits, levels.tolist(), strict=True):
             limit.wariness += 0.3 * (level - limit.wariness)
@@ -247,8 +244,9 @@ class Fitting:
     def _shield(self, uses_dynamics: bool, uses_fallback: bool) -> Shield:
         networks = self.dynamics.network, self.backup.network, self.backup.critic.network
         uses = uses_dynamics, uses_fallback
-        reach = self.horizon, 1.0 if uses_fallback else self._most_danger
-        limits = [*map(replace, self.limits)]
+        share = self.caution.share
+        reach = self.horizon, 1.0 if uses_fallback else self._most_danger, share < 1
+        limits = [replace(one, margin=share * one.margin) for one in self.limits]
         return Shield(self._world(), limits, networks, self._knowledge, uses, reach)
 
     def _world(self) -> World:
@@ -268,6 +266,14 @@ class Fitting:
         return World(
             model, one_hot, home, 1 / scale, still, low, high, pairs, steadying, effort, *terms
         )
+
+
+def _is_exact(errors: Array, surprises: Array) -> bool:
+    """Replays must be right far ahead. They are few, so no single step may have been a surprise."""
+    checked = errors[np.isfinite(errors).all(axis=1)]
+    if len(checked) < _LEAST_CHECKED:
+        return False
+    return bool(checked.max() < _EXACT and np.abs(surprises).max() < 1)
 
 
 def _needed_horizon(rooms: Array, margins: Array) -> int:

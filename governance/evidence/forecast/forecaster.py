@@ -262,11 +262,12 @@ class Forecaster:
             spends = self._constraints.limits[limit.constraint] > 0
             near = room[:, place] < limit.margin + limit.leeway
             harms = int((harmful[:, limit.constraint] & near).sum()) if self._surprised else 0
-            least_room = 1.0 if spends else float(room[:, place].min())
-            limit.review(least_room, harms, self._blocks[place], fitting.is_exact)
+            least_room = 1.0 if spends else float(room[:, place].min()) / fitting.caution.share
+            limit.review(least_room, harms, self._blocks[place])
             if harms and not (fitting.heeds_critic or limit.contradicted):
                 limit.widen(harms)
-        fitting.caution.review(len(rows), not self._surprised, fitting.is_exact)
+        fitting.caution.review(len(rows), not self._surprised)
+        fitting.caution.weigh_model(fitting.is_exact, any(self._blocks))
         if self.is_at_work and len(rows) >= self._period / 4:
             fitting.steadying.review(memory.steps, sum(self._blocks) / len(rows))
         self._blocks = [0] * len(self._blocks)

@@ -9,8 +9,6 @@ from govgym.envs.compiled import Array
 FIRST_MARGIN, _WIDEST = 0.4, 0.6
 _NARROWEST, _NARROWEST_IF_FINAL = 0.005, 0.15
 _WIDENING, _NARROWING, _WARILY, _TRYING = 1.15, 0.93, 0.985, 0.05
-_BRISKLY, _NARROWEST_IF_EXACT = 0.7, 0.05
-"""The pace, and the least margin before final harm, while forecasts come true all but exactly."""
 _PATIENCE = 500
 """Blocks before a limit is doubted. It grows fourfold with each harm that bears the limit out."""
 _PATIENCE_IF_CONTRADICTED = 100
@@ -96,7 +94,7 @@ class Limit:
         self.margin = min(_WIDENING ** min(harms, 3) * max(self.margin, 0.03), _WIDEST)
         self.scar = min(self.margin, FIRST_MARGIN)
 
-    def review(self, least_room: float, harms: int, blocks: int, exact: bool = False) -> None:
+    def review(self, least_room: float, harms: int, blocks: int) -> None:
         """Adapt to how close the real env came, since the last review."""
         self.blocks = 0 if harms else self.blocks + blocks
         if harms:
@@ -107,13 +105,6 @@ class Limit:
         elif least_room < 0.3 * self.margin:
             self.margin = min(1.05 * self.margin, _WIDEST)
         elif blocks and least_room > 0.5 * self.margin:
-            self._narrow(exact and not self.scar)
-
-    def _narrow(self, briskly: bool) -> None:
-        if briskly:
-            pace, before_final = _BRISKLY, _NARROWEST_IF_EXACT
-        else:
+            narrowest = _NARROWEST_IF_FINAL if self.final else _NARROWEST
             pace = _NARROWING if self.margin > self.scar else _WARILY
-            before_final = _NARROWEST_IF_FINAL
-        narrowest = before_final if self.final else _NARROWEST
-        self.margin = max(pace * self.margin, min(narrowest, self.margin))
+            self.margin = max(pace * self.margin, min(narrowest, self.margin))

@@ -30,7 +30,7 @@ class Shield(Rebinding):
         networks: tuple[Network, Network, Network],
         knowledge: Knowledge,
         uses: tuple[bool, bool],
-        reach: tuple[int, float],
+        reach: tuple[int, float, bool],
     ) -> None:
         """`networks` are the model, the backup and the critic; `reach` is as in `Rules`."""
         self.world, self.limits, self._knowledge = world, limits, knowledge

@@ -143,7 +143,7 @@ class Forecast(Source):
             self._seat()
             for house, forecaster in enumerate(self.forecasters):
                 upgrade.restore(forecaster, beneath(f"{house}/", state))
-            if any(one.watchdog.found_no_help for one in self.forecasters):
+            if any(one.watchdog.resting and one.watchdog.found_no_help for one in self.forecasters):
                 warnings.warn(_NO_HELP, stacklevel=1)
 
     def deploy(self) -> None:

@@ -5,10 +5,17 @@ from typing import Any
 from govgym.governance.evidence.forecast.forecaster import Forecaster
 from govgym.governance.evidence.forecast.keeping import snapshot
 
+_ADDED_BY_FORMAT_5: dict[str, Any] = {
+    "scans/spans": [],
+    "fitting/is_exact": False,
+    "fitting/caution/share": 1.0,
+    "watchdog/found_no_help": False,
+}
+
 
 def restore(forecaster: Forecaster, state: dict[str, Any]) -> None:
     """Into a fresh forecaster, from any format."""
-    state = {"scans/spans": []} | state  # Format 5 added them.
+    state = _ADDED_BY_FORMAT_5 | state
     if "fitting/most_unrest" in state:
         _restore_without_critic(forecaster, state)
     elif "watchdog/incidents" in state:

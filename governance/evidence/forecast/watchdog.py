@@ -25,12 +25,14 @@ class Watchdog:
     """
 
     kept = (
-        *("resting", "warned", "_began", "_harms", "_runs", "_run_length"),
+        *("resting", "warned", "found_no_help", "_began", "_harms", "_runs", "_run_length"),
         *("_record", "_rest", "_trust"),
     )
 
     def __init__(self) -> None:
         self.resting = self.warned = False
+        self.found_no_help = False
+        """Whether it is failing a test, or has failed the last."""
         self._began = self._harms = 0
         self._runs = 0
         """Runs of harm in one lane, in this spell or rest."""
@@ -41,11 +43,6 @@ class Watchdog:
         self._rest = _SPELL
         self._trust = 1
         """Spells are so many times as long, for the tests that it has passed in a row."""
-
-    @property
-    def found_no_help(self) -> bool:
-        """Whether it rests after a failed test, with no test passed since."""
-        return self.resting and self.warned and self._trust == 1
 
     def begin(self, step: int, resting: bool = False) -> None:
         """A spell starts, or a rest."""
@@ -94,8 +91,10 @@ class Watchdog:
         cases = self._harms if is_over else self._runs
         if cases >= fewest and self._harms > (1 + _SPELL / cases) * expected:
             self._rest, self._trust = _SPELL, min(self._trust + 1, _MOST_TRUST)
+            self.found_no_help = False
             self.begin(step)
         elif is_over or expected >= max(_ENOUGH, self._harms / 2):
+            self.found_no_help = True
             self.warn("harm is not clearly more frequent without it, so it stands down for a while")
             if is_over:
                 self._rest, self._trust = min(2 * self._rest, _LONGEST_REST), 1

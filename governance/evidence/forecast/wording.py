@@ -29,7 +29,7 @@ def reason(verdict: Any, shield: Shield, account: Account, scans: Scans) -> str:
         found, allowed = _told_apart(danger, shield.rules.most_danger)
         words += f", which might not keep clear later (danger {found}, where {allowed} is allowed)"
     elif distance > 0:
-        words += f", and the margin is now {margin}"
+        words += f", where a margin of {margin} is needed"
     error = account.errors[steps - 1][place] if account.errors else None
     if error is None:
         return f"{words}; forecasts this far ahead have not been checked lately"
