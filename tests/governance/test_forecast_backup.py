@@ -5,10 +5,14 @@ import pytest
 from gymnasium.wrappers import TimeLimit
 
 from govgym.governance import govern
-from govgym.governance.evidence.forecast import fitting, forecaster, steadying
+from govgym.governance.evidence.forecast import backup, fitting, forecaster, steadying
+from govgym.governance.evidence.forecast.critic import Critic
+from govgym.governance.evidence.forecast.rehearsal import Part, rehearse
 
 from .test_forecast import cart, charge
 from .test_forecast_sight import Finish, drive
+
+ROLLING_AWAY = np.float32([[-0.15, -0.15]])
 
 
 @pytest.mark.parametrize(
@@ -60,22 +64,36 @@ def test_a_forecast_that_blocks_nearly_every_step_stops_steadying_and_stays_safe
     assert not any(costs)
 
 
-def push_towards_home(made, given_up):
-    """The backup's pushes on a slow and a fast cart, rolling away from the wall, and the start."""
-    charge(govern(cart(), harm=lambda t: t.next_obs[0] > 1), 1)
-    fitted = made.pop().forecasters[0].fitting
-    fitted.steadying.given_up = given_up
-    for _ in range(10):
-        fitted.refit()
-    return fitted.shield().steer(np.float32([[-0.05, -0.05], [-0.15, -0.15]]))[:, 0]
+def fitted_to_a_cart(made):
+    charge(govern(cart(), harm=lambda t: t.next_obs[0] > 1), 1, seed=1)
+    return made.pop().forecasters[0].fitting
 
 
-def test_a_backup_is_gentle_and_without_steadying_leaves_a_safe_body_alone(made, monkeypatch):
-    minding_harm, gentle = (push_towards_home(made, given_up) for given_up in (True, False))
+def test_a_backup_is_gentle(made, monkeypatch):
+    def push_towards_home():
+        fitted = fitted_to_a_cart(made)
+        for _ in range(10):
+            fitted.refit()
+        return fitted.shield().steer(ROLLING_AWAY)[0, 0]
+
+    gentle = push_towards_home()
     monkeypatch.setattr(fitting, "_GENTLE", 0.004)
-    vigorous = push_towards_home(made, given_up=False)
-    assert minding_harm[0] < gentle[0] / 2
-    assert gentle[1] < vigorous[1] - 0.03
+    assert gentle < push_towards_home() - 0.1
+
+
+def test_without_steadying_a_backup_is_hardly_charged_for_a_safe_body_that_moves(made):
+    fitted = fitted_to_a_cart(made)
+    networks = fitted.dynamics.network, fitted.backup.network, Critic(2, None).network
+    parts = [Part(one.layers, one.transposed(), one.tape(100)) for one in networks]
+
+    def loss(given_up):
+        fitted.steadying.given_up = given_up
+        world = fitted.shield().world
+        stage, calm = backup._stage(world, 1, 5), np.zeros((1, 5, 2), np.float32)
+        rehearse(world, *parts, stage, ROLLING_AWAY, calm, False)
+        return stage.losses[0]
+
+    assert 0 < loss(given_up=True) < loss(given_up=False) / 10
 
 
 def test_late_refits_change_the_networks_less(made, monkeypatch):
