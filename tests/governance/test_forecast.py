@@ -102,7 +102,8 @@ def test_it_brakes_long_before_the_harm_and_says_why(taught):
     assert obs[0] < 0.6
     distance, margin = re.search(
         r"obs\[0\] would come within ([\d.]+) of its limit (?:1|0\.9)[\d.]* in \d+ steps, even "
-        r"with the backup, where a margin of ([\d.]+) is needed; forecasts this far ahead have",
+        r"with the backup, where a margin of ([\d.]+) is needed; forecasts this far ahead have "
+        r"been off by \d",
         taught.explain(),
     ).groups()
     assert 0.3 < float(distance) < float(margin) < 0.6
